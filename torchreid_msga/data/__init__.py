@@ -1,0 +1,1 @@
+"""Data sets, views, sampler and data manager."""
