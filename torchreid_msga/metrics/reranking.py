@@ -120,7 +120,7 @@ def _average(encodings: _Sparse, neighbours: Tensor) -> _Sparse:
     images, k2 = neighbours.shape
     parts = []
     for number, block in enumerate(neighbours.split(BLOCK_ROWS)):
-        found = encodings.lookup(block.flatten())
+        found = encodings.lookup(block.contiguous().flatten())
         pairs, slots = (found.rows // k2 * images + found.columns).unique(return_inverse=True)
         means = found.values.new_zeros(len(pairs)).index_add_(0, slots, found.values / k2)
         parts.append((pairs // images + number * BLOCK_ROWS, pairs % images, means))
