@@ -1,0 +1,81 @@
+"""One way to load every image data set in torchreid's registry."""
+
+from pathlib import Path
+from typing import Any
+
+from ...errors import UserError, check_name
+from ...host.registries import image_datasets
+from ..images import FORMAT_NAMES
+from .folder import read_folder
+from .listing import SPLITS, Listing, Sample, some
+from .published import PUBLISHED, read_published
+from .splits import Splits, number
+
+
+def load_splits(
+    name: str,
+    root: str | Path,
+    *,
+    need: tuple[str, ...] = ("query", "gallery"),
+    split_id: int = 0,
+    combineall: bool = False,
+    **options: Any,
+) -> Splits:
+    """Read the data set `name` under `root`. Nothing is downloaded and no image is decoded.
+
+    Args:
+        need: the splits that must not be empty.
+        split_id: torchreid's; also the seed of the split made for a `folder` that has none.
+        combineall: train on the test images too.
+        options: torchreid's other data set options, such as `cuhk03_labeled` or `market1501_500k`.
+    """
+    check_name("data set", name, {*image_datasets(), *PUBLISHED, "folder"})
+    root = Path(root).expanduser().absolute()
+    if name == "folder":
+        listing = read_folder(root, split_id)
+    elif name in PUBLISHED:
+        listing = read_published(name, root, options.get("market1501_500k", False))
+    else:
+        listing = _read_registered(name, root, split_id=split_id, combineall=combineall, **options)
+        combineall = False  # the class has done it, by its own rules
+    if listing.shared:
+        listing.notes.append(
+            f"leak: {len(listing.shared):,} identities are in both training and test "
+            f"({some(listing.shared)}), so a model trained here scores too high"
+        )
+
+    splits = number(name, listing, combineall)
+    empty = [split for split in SPLITS if not getattr(splits, split)]
+    if lacking := [split for split in empty if split in need or len(empty) == len(SPLITS)]:
+        problems = "; ".join(f"no {split} images {listing.sources[split]}" for split in lacking)
+        raise UserError(
+            f"Data set '{name}' has {problems}. Add {FORMAT_NAMES} files, or pass another --root."
+        )
+    return splits
+
+
+def _read_registered(name: str, root: Path, **options: Any) -> Listing:
+    """Ask one of torchreid's own classes, or one that the user registered."""
+    dataset_class = image_datasets()[name]
+    folder = root / getattr(dataset_class, "dataset_dir", "")
+    if dataset_class.__module__.startswith("torchreid.") and not folder.is_dir():  # it would download
+        raise UserError(
+            f"Data set '{name}' not found. Looked for {folder}. Put it there or pass another --root."
+        )
+    try:
+        dataset = dataset_class(root=str(root), mode="train", verbose=False, **options)
+    except UserError:
+        raise
+    except (RuntimeError, OSError, IndexError, AssertionError, ValueError) as error:
+        cause = "one of its splits is empty" if isinstance(error, IndexError) else error
+        raise UserError(f"Cannot load data set '{name}' from {folder}: {cause}. Check its files.") from error
+
+    rows = {split: getattr(dataset, split) for split in SPLITS}
+    # One id for a whole split is a stand-in that only serves scoring, and must not be embedded.
+    real = any(len({row[2] for row in split}) > 1 for split in rows.values())
+    samples = {
+        split: [Sample(str(path), str(pid), str(camid) if real else None) for path, pid, camid, *_ in items]
+        for split, items in rows.items()
+    }
+    numbered = all(not isinstance(row[1], str) for row in (*rows["query"], *rows["gallery"]))
+    return Listing(samples, dict.fromkeys(SPLITS, f"in {folder}"), numbered=numbered)

@@ -1,0 +1,161 @@
+"""A data set given as a CSV of path, identity, and optionally camera and split."""
+
+import csv
+import io
+import re
+import unicodedata
+from pathlib import Path
+
+from bs4 import UnicodeDammit
+
+from ...errors import UserError, check_name
+from ..images import EXTENSIONS
+from .listing import Sample, some
+from .names import label
+
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "bounding_box_train": "train",
+    "query": "query",
+    "queries": "query",
+    "probe": "query",
+    "gallery": "gallery",
+    "bounding_box_test": "gallery",
+    "test": "test",
+}
+_COLUMNS = {  # headings without case, spaces or punctuation; the earlier wins
+    "path": ("path", "imagepath", "imgpath", "filepath", "filename", "file", "image", "img"),
+    "identity": ("identity", "pid", "personid", "identityid", "person", "label", "id", "name"),
+    "camera": ("camera", "camid", "cameraid", "cam"),
+    "split": ("split", "subset", "set"),
+}
+Row = tuple[int, list[str]]  # line number, cells
+
+
+class NotATable(UserError):
+    """The file does not list images and identities at all, as opposed to listing them wrongly."""
+
+
+def read_table(file: Path, notes: list[str]) -> dict[str | None, list[Sample]]:
+    """The rows of `file` by split, under None if it gives no splits. Paths are relative to the file."""
+    columns, rows = _parse(file, notes)
+    found: dict[str | None, dict[str, Sample]] = {}
+    first_seen: dict[str, tuple[int, Sample]] = {}
+    missing = []
+    for line, cells in rows:
+        where = f"{file}, line {line}"
+        row = {name: cells[i] if i < len(cells) else "" for name, i in columns.items()}
+        if empty := [name for name in row if name != "camera" and not row[name]]:
+            raise UserError(f"{where}: the {empty[0]} is empty. Fill it in or delete the row.")
+        path = _find(file.parent, row["path"])
+        if path is None:
+            missing.append(f"'{row['path']}' (line {line})")
+            continue
+        sample = Sample(path, _label(row["identity"], where), _label(row.get("camera", ""), where) or None)
+        earlier_line, earlier = first_seen.setdefault(path, (line, sample))
+        if earlier != sample:
+            raise UserError(
+                f"{where}: {row['path']} has other labels on line {earlier_line}. Keep one of the rows."
+            )
+        found.setdefault(_split(row["split"], where) if "split" in row else None, {})[path] = sample
+    if missing:
+        raise UserError(
+            f"{len(missing):,} of the {len(rows):,} images in {file} do not exist: {some(missing, 3)}. "
+            f"Give paths in full or relative to {file.parent}, and save the file as UTF-8."
+        )
+    if not found:
+        raise UserError(f"{file} has no rows under its header. Add one for each image.")
+    return {split: list(samples.values()) for split, samples in found.items()}
+
+
+def _parse(file: Path, notes: list[str]) -> tuple[dict[str, int], list[Row]]:
+    """Find the separator and the header, which may come after a title. Returns columns and data rows."""
+    try:
+        text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
+    tables = [_rows(text or "", separator) for separator in ",;\t|"]
+    for rows in tables:
+        for start, (_, header) in enumerate(rows[:20]):
+            headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+            columns = {
+                column: headings.index(present[0])
+                for column, names in _COLUMNS.items()
+                if (present := [name for name in names if name in headings])
+            }
+            if "path" in columns and "identity" in columns:
+                if unused := [cell for i, cell in enumerate(header) if cell and i not in columns.values()]:
+                    notes.append(f"columns of {file.name} that are not used: {some(unused)}")
+                body = [row for row in rows[start + 1 :] if row[1] != header]
+                _check_width(file, body, len(header))
+                return _filled(columns, body), body
+    for rows in tables:
+        cells = rows[0][1] if rows else []
+        if 2 <= len(cells) <= 4 and [cell.lower().endswith(EXTENSIONS) for cell in cells[:2]] == [
+            True,
+            False,
+        ]:
+            ends_in_split = len(cells) == 3 and cells[2].lower() in SPLIT_NAMES
+            names = ["path", "identity", "split"] if ends_in_split else list(_COLUMNS)
+            _check_width(file, rows, len(cells))
+            return _filled({name: i for i, name in enumerate(names)}, rows), rows
+    raise NotATable(
+        f"{file} has no header with the columns 'path' and 'identity'. "
+        "Save it as CSV and start it with the line: path,identity,camera,split (the last two are optional)."
+    )
+
+
+def _rows(text: str, separator: str) -> list[Row]:
+    """The rows that are not blank; none if the text cannot be split at `separator`."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error:
+        return []
+    return [row for row in rows if any(row[1])]
+
+
+def _check_width(file: Path, rows: list[Row], width: int) -> None:
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise UserError(
+                f"{file}, line {line}: {len(cells)} cells where the table has {width} columns. "
+                "Put a name that contains the separator in double quotes."
+            )
+
+
+def _filled(columns: dict[str, int], rows: list[Row]) -> dict[str, int]:
+    """Drop a split column that was left wholly empty."""
+    i = columns.get("split")
+    if i is not None and not any(cells[i] for _, cells in rows if i < len(cells)):
+        del columns["split"]
+    return columns
+
+
+def _find(folder: Path, text: str) -> str | None:
+    """The file that a cell names, though it was written on a system with other slashes or accents."""
+    slashed = text.replace("\\", "/")
+    for spelling in (text, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))):
+        path = folder / spelling
+        if path.is_file():
+            return str(path)
+    return None
+
+
+def _label(text: str, where: str) -> str:
+    if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", text):
+        raise UserError(
+            f"{where}: '{text}' is a long number that a spreadsheet has rounded, which merges names. "
+            "Format the column as text and enter it again."
+        )
+    return label(re.sub(r"^(-?[0-9]+)\.0$", r"\1", text))  # pandas writes 7.0 in a column with gaps
+
+
+def _split(text: str, where: str) -> str:
+    if text.lower() not in SPLIT_NAMES:
+        try:
+            check_name("split", text, set(SPLIT_NAMES.values()))
+        except UserError as error:
+            raise UserError(f"{where}: {error}") from None
+    return SPLIT_NAMES[text.lower()]

@@ -1,0 +1,106 @@
+"""A data set given as folders: one per identity, or images with Market-style names."""
+
+import re
+from pathlib import Path
+
+from ...errors import UserError
+from ..images import EXTENSIONS, list_folder, list_images
+from .listing import Sample, some
+from .names import DUKE_NAME, MARKET_NAME, camera_in, label, market_style, parse_all
+from .table import SPLIT_NAMES
+
+_CAMERA_FOLDER = re.compile(r"cam(?:era)?(?:[ _-]?0*([0-9]+)|[ _-]([a-z]))", re.IGNORECASE)
+
+
+def read_tree(root: Path, notes: list[str]) -> tuple[dict[str | None, list[Sample]], dict[str, Path]]:
+    """The images by split, under None if `root` has no split folders; and the folder of each split."""
+    entries = list_folder(root)
+    folders: dict[str, Path] = {}
+    for entry in entries:
+        if entry.is_dir() and (split := SPLIT_NAMES.get(entry.name.lower())):
+            if split in folders:
+                raise UserError(
+                    f"Both {folders[split]} and {entry.path} could be the {split} split. Keep one."
+                )
+            folders[split] = Path(entry.path)
+    if not folders:
+        return {None: _read_people(root, notes)}, folders
+
+    others = [
+        entry.name
+        for entry in entries
+        if Path(entry.path) not in folders.values()
+        and (entry.is_dir() or entry.name.lower().endswith(EXTENSIONS))
+    ]
+    if others:
+        notes.append(f"not read, as they lie beside the split folders: {some(others)}")
+    return {split: _read_people(folder, notes) for split, folder in folders.items()}, folders
+
+
+def _read_people(folder: Path, notes: list[str]) -> list[Sample]:
+    """Label each image by its first folder, or by its name if it has none. `cam2/` only names a camera."""
+    paths = list_images(folder)
+    depth = len(folder.parts)
+    cameras: dict[str, str] = {}
+    homes: dict[Path, list[str]] = {}
+    for path in paths:
+        homes[path] = []
+        for part in path.parts[depth:-1]:
+            if match := _CAMERA_FOLDER.fullmatch(part):
+                cameras[str(path)] = f"c{match[1] or match[2].lower()}"
+            else:
+                homes[path].append(part)
+    _check_depth(folder, homes)
+    _check_one_set(folder, homes)
+
+    if any(homes.values()):
+        samples = [Sample(str(path), label(homes[path][0]), camera_in(path.name)) for path in paths]
+    else:
+        expected = "IDENTITY_cCAMERA_*, like 0001_c2_05.jpg, nor in a folder per identity"
+        samples = parse_all(folder, paths, market_style, expected)
+    if nested := sum(len(parts) > 1 for parts in homes.values()):
+        notes.append(
+            f"{nested:,} images lie deeper than {folder / '<identity>'}, and count for that identity"
+        )
+    return [sample._replace(camera=cameras.get(sample.path, sample.camera)) for sample in samples]
+
+
+def _check_depth(folder: Path, homes: dict[Path, list[str]]) -> None:
+    """Refuse to take a folder that wraps a data set for a person."""
+    inner = None
+    for parts in homes.values():
+        if splits := [i for i, part in enumerate(parts) if i and part.lower() in SPLIT_NAMES]:
+            inner = folder.joinpath(*parts[: splits[0]])
+            break
+    tops = {parts[0] if parts else None for parts in homes.values()}
+    if inner is None and len(tops) == 1 and (top := tops.pop()):
+        below = {parts[1] for parts in homes.values() if len(parts) > 1}
+        named = {sample.identity for sample in map(market_style, homes) if sample}
+        if len(below) > 1 or len(named) > 1:
+            inner = folder / top
+    if inner:
+        raise UserError(
+            f"Looked for identities or train/, query/ and gallery/ in {folder}, but they lie deeper, "
+            f"in {inner}. Move them up, or pass the folder that holds them as --root."
+        )
+
+
+def _check_one_set(folder: Path, homes: dict[Path, list[str]]) -> None:
+    """Refuse two sets in one folder: both may have a person 0001, who would be taken for one."""
+    for kinds in (
+        {
+            "in identity folders": [path for path, parts in homes.items() if parts],
+            "outside them": [path for path, parts in homes.items() if not parts],
+        },
+        {
+            "named like Market-1501's": [path for path in homes if MARKET_NAME.match(path.name)],
+            "named like DukeMTMC's": [path for path in homes if DUKE_NAME.match(path.name)],
+        },
+    ):
+        if all(kinds.values()):
+            counts = [
+                f"{len(paths):,} {kind} ({paths[0].relative_to(folder)})" for kind, paths in kinds.items()
+            ]
+            raise UserError(
+                f"{folder} mixes two kinds of images: {' and '.join(counts)}. Keep one data set in a folder."
+            )
