@@ -22,7 +22,8 @@ def compare(topic: str, row: Row, options: Options) -> dict[str, Any]:
     """Measure both sides of a row. Ratios are the baseline's figure over ours."""
     ours, our_result = measure(topic, row, "ours", options)
     peer, peer_result = measure(topic, row, "peer", options)
-    record = {"row": row.name, "baseline": row.baseline, "target": row.target, "ours": ours, "peer": peer}
+    record: dict[str, Any] = {"row": row.name, "baseline": row.baseline, "target": row.target}
+    record |= {"ours": ours, "peer": peer}
     if "seconds" in ours and "seconds" in peer:
         record["ratios"] = {key: peer[key] / ours[key] for key in ours if ours[key] and key in peer}
         if row.tolerance is not None:

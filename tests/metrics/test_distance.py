@@ -101,3 +101,23 @@ def test_bad_arguments_are_named(people):
         metrics.distance_matrix(query, gallery[:, :8])
     with pytest.raises(UserError, match="query features must be a matrix"):
         metrics.distance_matrix(query[0], gallery)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_work_stays_on_the_device_of_the_input(people, call):
+    """Without a GPU: a tensor made on the default device, not the input's, is a meta tensor and fails."""
+    data = people(0, gallery=3000)
+    expected = CALLS[call](*data, "cosine")
+    with torch.device("meta"):
+        result = CALLS[call](*data, "cosine")
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("call", ["distance_matrix", "score_features", "re_rank", "nearest"])
+def test_a_gpu_gives_the_results_of_the_cpu(people, call):
+    query, gallery, labels = people(0)
+    with torch.autocast("cuda"):
+        result = CALLS[call](torch.from_numpy(query).cuda(), gallery, labels, "euclidean")
+    expected = CALLS[call](query, gallery, labels, "euclidean")
+    np.testing.assert_allclose(torch.as_tensor(result).cpu(), expected, atol=1e-4)

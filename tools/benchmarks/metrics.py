@@ -11,7 +11,7 @@ from torchreid_msga import metrics
 
 from . import Options, Row, Skip, Work
 
-Labels = tuple[np.ndarray, ...]  # q_pids, g_pids, q_camids, g_camids
+Labels = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # q_pids, g_pids, q_camids, g_camids
 PEER_QUERIES = 256  # torchreid's ranker holds 21 bytes a pair, so a large gallery goes to it in slices
 
 
@@ -21,16 +21,16 @@ def market(options: Options, trained: bool = True) -> tuple[Tensor, Tensor, Labe
     if options.features:
         with np.load(options.features) as file:
             query, gallery = (torch.from_numpy(file[key]).float() for key in ("query", "gallery"))
-            labels = tuple(file[key] for key in ("q_pids", "g_pids", "q_camids", "g_camids"))
+            labels = file["q_pids"], file["g_pids"], file["q_camids"], file["g_camids"]
     else:
         queries, images, people = (60, 360, 15) if options.quick else (3368, 19281, 750)
-        pids, camids = (torch.randint(count, (images,), generator=generator) for count in (people, 6))
-        spread = 0.62 * (0.3 * torch.randn(images, 1, generator=generator)).exp()  # some images are hard
+        pids, camids = (torch.randint(count, (images,), generator=generator).numpy() for count in (people, 6))
+        spread = 0.85 * (0.3 * torch.randn(images, 1, generator=generator)).exp()  # some images are hard
         looks = torch.randn(people, 48, generator=generator)[pids]
         looks += spread * torch.randn(images, 48, generator=generator)
         features = torch.nn.functional.normalize(looks @ torch.randn(48, 512, generator=generator))
         query, gallery = features[:queries], features[queries:]
-        labels = tuple(part for ids in (pids, camids) for part in np.split(ids.numpy(), [queries]))
+        labels = pids[:queries], pids[queries:], camids[:queries], camids[queries:]
     if not trained:
         query, gallery = (torch.randn(side.shape, generator=generator) for side in (query, gallery))
     return query, gallery, labels

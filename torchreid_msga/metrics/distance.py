@@ -73,7 +73,7 @@ def paired_distances(a: Tensor, b: Tensor, metric: str) -> Tensor:
 def _full_precision() -> Iterator[None]:
     """Suspend a global switch that lets fp32 products run in TF32 or bf16."""
     with ExitStack() as restore:
-        for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+        for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
             if backend.fp32_precision not in ("none", "ieee"):
                 restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
                 backend.fp32_precision = "ieee"
