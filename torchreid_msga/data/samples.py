@@ -1,0 +1,103 @@
+"""Image files to batches of bytes. This is all that loader workers do."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.data import Dataset
+
+from ..errors import UserError, check_name
+from .images import read_image, resize_to_bytes
+from .views import NUM_DRAWS
+
+UNKNOWN_CAMERA = -1
+MODEL_DRAWS = 96  # for each view; enough for a backbone of 47 blocks
+SIDES = ("top", "bottom", "left", "right")
+
+Batch = dict[str, Any]
+
+
+class Sample(NamedTuple):
+    """torchreid's four fields, whose `camid` is for scoring, and the model's own camera index."""
+
+    path: str
+    pid: int
+    camid: int
+    dsetid: int = 0
+    camera: int = UNKNOWN_CAMERA
+
+
+class Occlusion(NamedTuple):
+    """Hides a `share` of an image from one side, behind the image at `cover` turned on its side."""
+
+    side: str
+    share: float
+    cover: str
+
+    def apply(self, image: Tensor) -> Tensor:
+        """Bytes [3, H, W] in and out."""
+        check_name("side", self.side, SIDES)
+        height, width = image.shape[1:]
+        cover = resize_to_bytes(read_image(self.cover), width, height).mT
+        axis = 1 if self.side in ("top", "bottom") else 2
+        length = round(self.share * image.shape[axis])
+        start = 0 if self.side in ("top", "left") else image.shape[axis] - length
+        return image.slice_scatter(cover.narrow(axis, start, length), axis, start, start + length)
+
+
+class ImageBatches(Dataset):
+    """`self[epoch, indices]` is a whole batch, resized exactly as torchreid resizes test images.
+
+    A bad file's error is returned, not raised: a DataLoader would bury its message in a traceback.
+    """
+
+    def __init__(
+        self, samples: Sequence[Sample], height: int, width: int, occlusions: Sequence[Occlusion] = ()
+    ) -> None:
+        self.samples, self.height, self.width, self.occlusions = samples, height, width, occlusions
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def image(self, index: int) -> Tensor:
+        image = resize_to_bytes(read_image(self.samples[index].path), self.height, self.width)
+        return self.occlusions[index].apply(image) if self.occlusions else image
+
+    def batch(self, epoch: int, indices: Sequence[int]) -> Batch:
+        paths, *numbers = zip(*(self.samples[index] for index in indices))
+        labels = dict(zip(("pid", "camid", "dsetid", "cameras"), map(torch.tensor, numbers)))
+        return {"img": self.images(indices), "impath": list(paths), **labels}
+
+    def images(self, indices: Sequence[int]) -> Tensor:
+        return torch.stack([self.image(index) for index in indices]).contiguous()
+
+    def __getitem__(self, key: tuple[int, Sequence[int]]) -> Batch | UserError:
+        try:
+            return self.batch(*key)
+        except UserError as error:
+            return error
+
+
+class TrainingBatches(ImageBatches):
+    """Adds each image's random numbers, a function of (seed, epoch, image), and `random_patch`'s donors."""
+
+    def __init__(self, samples: Sequence[Sample], height: int, width: int, seed: int, donors: bool) -> None:
+        super().__init__(samples, height, width)
+        self.seed, self.donors = seed, donors
+
+    def image(self, index: int) -> Tensor:
+        """torch's resize is within a grey level of Pillow's, and several times as fast."""
+        pixels = torch.from_numpy(np.array(read_image(self.samples[index].path)))[None].permute(0, 3, 1, 2)
+        return F.interpolate(pixels, (self.height, self.width), mode="bilinear", antialias=True)[0]
+
+    def batch(self, epoch: int, indices: Sequence[int]) -> Batch:
+        batch = super().batch(epoch, indices)
+        generators = [np.random.default_rng([self.seed, epoch, index]) for index in indices]
+        draws = np.stack([rng.random(NUM_DRAWS + 3 * MODEL_DRAWS, np.float32) for rng in generators])
+        batch["draws"] = torch.from_numpy(draws)
+        if self.donors:
+            batch["donors"] = self.images([int(rng.integers(len(self))) for rng in generators])
+        return batch

@@ -1,0 +1,1 @@
+"""The torchreid Engine subclass, with its losses, optimiser and checkpoints."""

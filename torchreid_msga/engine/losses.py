@@ -1,0 +1,59 @@
+"""Identity and triplet losses, always computed in float32."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .. import distributed
+from ..errors import UserError
+
+Outputs = Tensor | tuple[Tensor, ...] | list[Tensor]
+
+
+def batch_hard_triplet(features: Tensor, pids: Tensor, margin: float | None) -> Tensor:
+    """Hermans et al.'s loss on features [V, B, D] and identities [B], mined within each of V views.
+
+    Each image is paired with its farthest match and its nearest non-match. No margin means the soft one.
+    """
+    squares = features.square().sum(dim=-1)
+    distances = (squares[:, :, None] + squares[:, None] - 2 * features @ features.mT).clamp(min=1e-12).sqrt()
+    same = pids[:, None] == pids
+    gap = distances.masked_fill(~same, 0).amax(dim=-1) - distances.masked_fill(same, torch.inf).amin(dim=-1)
+    return (F.softplus(gap) if margin is None else F.relu(gap + margin)).mean()
+
+
+def _each(outputs: Outputs) -> list[Tensor]:
+    """Some of torchreid's models have several heads, whose losses are averaged."""
+    return [head.float() for head in ([outputs] if isinstance(outputs, Tensor) else outputs)]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What a model is trained on: torchreid's "softmax" loss, or its "triplet" loss with both terms."""
+
+    name: str = "triplet"
+    weight_t: float = 1.0
+    weight_x: float = 1.0
+    margin: float | None = None
+    label_smooth: bool = False
+
+    def __post_init__(self) -> None:
+        if self.name == "triplet" and self.weight_t + self.weight_x <= 0:
+            raise UserError("loss.triplet.weight_t and weight_x are both 0. Make one of them positive.")
+
+    def __call__(self, outputs: Outputs, pids: Tensor, views: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss, and its parts under the names of torchreid's log lines."""
+        logits = _each(outputs[0] if self.name == "triplet" else outputs)
+        smoothing = 0.1 if self.label_smooth else 0.0
+        identity = torch.stack([F.cross_entropy(x, pids, label_smoothing=smoothing) for x in logits]).mean()
+        accuracy = 100 * (logits[0].argmax(dim=1) == pids).float().mean()
+        if self.name == "softmax":
+            return identity, {"loss": identity, "acc": accuracy}
+
+        all_pids = distributed.join_ranks(pids[: len(pids) // views], dim=0)
+        features = [distributed.join_ranks(x.unflatten(0, (views, -1)), dim=1) for x in _each(outputs[1])]
+        triplet = torch.stack([batch_hard_triplet(x, all_pids, self.margin) for x in features]).mean()
+        loss = self.weight_t * triplet + self.weight_x * identity
+        return loss, {"loss_t": triplet, "loss_x": identity, "acc": accuracy}

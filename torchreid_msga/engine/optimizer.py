@@ -1,0 +1,120 @@
+"""torchreid's optimisers and schedules, with AdamW, fused steps and warm-up."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from ..errors import UserError, check_name
+
+SCHEDULES = ("single_step", "multi_step", "cosine", "warmup_cosine")
+
+
+def check_layers(model: nn.Module, names: Sequence[str], key: str) -> None:
+    """Raise unless each of `names` is a child of `model`; torchreid would ignore it or assert."""
+    for name in names:
+        check_name(f"layer in {key}", name, dict(model.named_children()))
+
+
+def build_optimizer(
+    model: nn.Module,
+    optim: str = "adamw",
+    lr: float = 3e-4,
+    *,
+    weight_decay: float = 5e-4,
+    momentum: float = 0.9,
+    dampening: float = 0.0,
+    nesterov: bool = False,
+    alpha: float = 0.99,
+    betas: tuple[float, float] = (0.9, 0.999),
+    new_layers: Sequence[str] | None = None,
+    base_lr_mult: float = 0.1,
+) -> Optimizer:
+    """With `new_layers`, those children learn at `lr` and all else at `lr * base_lr_mult`.
+
+    AdamW decays only weight matrices, not biases, norms or embeddings.
+    """
+    fused = next(model.parameters()).device.type in ("cpu", "cuda")
+    adam: dict[str, Any] = {"betas": betas, "fused": fused}
+    builders: dict[str, Any] = {
+        "adam": partial(torch.optim.Adam, **adam),
+        "adamw": partial(torch.optim.AdamW, **adam),
+        "amsgrad": partial(torch.optim.Adam, amsgrad=True, **adam),
+        "radam": partial(torch.optim.RAdam, betas=betas, decoupled_weight_decay=True),
+        "rmsprop": partial(torch.optim.RMSprop, momentum=momentum, alpha=alpha),
+        "sgd": partial(torch.optim.SGD, momentum=momentum, dampening=dampening, nesterov=nesterov, fused=fused),
+    }
+    check_name("train.optim", optim, builders)
+    check_layers(model, new_layers or (), "train.new_layers")
+
+    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        new = new_layers is None or name.split(".")[0] in new_layers
+        decays = optim != "adamw" or (name.endswith(".weight") and parameter.ndim > 1)
+        groups.setdefault((new, decays), []).append(parameter)
+    settings = [
+        {"params": parameters, "lr": lr if new else lr * base_lr_mult, "weight_decay": weight_decay * decays}
+        for (new, decays), parameters in sorted(groups.items())
+    ]
+    try:
+        return builders[optim](settings, lr=lr)
+    except ValueError as error:
+        raise UserError(f"train.optim {optim}: {error}. Check the adam., sgd. and rmsprop. keys.") from error
+
+
+class Schedule:
+    """The learning rate as a function of the epochs done, so that a resumed run needs no history.
+
+    `warmup_cosine` rises linearly for `warmup_epochs` and then falls with every step. The other
+    three are torchreid's, and change once an epoch.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        name: str = "warmup_cosine",
+        *,
+        max_epoch: int,
+        warmup_epochs: float = 5.0,
+        stepsize: Sequence[int] = (20,),
+        gamma: float = 0.1,
+    ) -> None:
+        check_name("train.lr_scheduler", name, SCHEDULES)
+        self.optimizer, self.name, self.stepsize, self.gamma = optimizer, name, stepsize, gamma
+        self.max_epoch = max(max_epoch, 1)
+        self.warmup = min(warmup_epochs, self.max_epoch / 2)
+        self.base_lrs = [group["lr"] for group in optimizer.param_groups]
+        self.seek(0)
+
+    def factor(self, epochs: float) -> float:
+        if self.name == "single_step":
+            return self.gamma ** (epochs // self.stepsize[-1])
+        if self.name == "multi_step":
+            return self.gamma ** sum(epochs >= step for step in self.stepsize)
+        if self.name == "cosine":
+            done = int(epochs) / self.max_epoch
+        elif epochs < self.warmup:
+            return 0.01 + 0.99 * epochs / self.warmup
+        else:
+            done = (epochs - self.warmup) / (self.max_epoch - self.warmup)
+        return (1 + math.cos(math.pi * done)) / 2
+
+    def seek(self, epochs: float) -> None:
+        """Set the rates for the moment when `epochs` (a fraction, within an epoch) are done."""
+        self.epochs = epochs
+        for group, base in zip(self.optimizer.param_groups, self.base_lrs):
+            group["lr"] = base * self.factor(epochs)
+
+    def step(self) -> None:
+        """Move to the start of the next epoch, as torchreid's engines ask."""
+        self.seek(int(self.epochs) + 1)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "last_epoch": self.epochs}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.seek(state["last_epoch"])

@@ -1,0 +1,134 @@
+"""Section 3.1: a timm ViT with overlapping patches and a camera embedding."""
+
+from typing import Any
+
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+Size = tuple[int, int]
+
+
+def patch_grid(image_size: Size, patch: int, stride: int) -> Size:
+    """Eq. 1: the rows and columns of patches in an image."""
+    height, width = image_size
+    if min(height, width) < patch:
+        raise ValueError(f"an image of {height}x{width} is smaller than one {patch}x{patch} patch")
+    return (height - patch) // stride + 1, (width - patch) // stride + 1
+
+
+def resample_positions(positions: Tensor, old: Size, new: Size) -> Tensor:
+    """Fit a position embedding [1, 1 + rows * columns, D] to another grid of patches."""
+    if tuple(old) == tuple(new):
+        return positions
+    grid = positions[:, 1:].unflatten(1, old).permute(0, 3, 1, 2)
+    grid = nn.functional.interpolate(grid, size=new, mode="bicubic", antialias=True)
+    return torch.cat([positions[:, :1], grid.flatten(2).mT], dim=1)
+
+
+def run_block(block: nn.Module, tokens: Tensor, gates: Tensor | None) -> Tensor:
+    """One timm block on tokens [B, N, D]. `gates` [B, 2] scale its two branches (drop path)."""
+    if gates is None:
+        return block(tokens)
+    vit: Any = block
+    tokens = torch.addcmul(tokens, vit.ls1(vit.attn(vit.norm1(tokens))), gates[:, 0, None, None])
+    return torch.addcmul(tokens, vit.ls2(vit.mlp(vit.norm2(tokens))), gates[:, 1, None, None])
+
+
+class Backbone(nn.Module):
+    """Eq. 2: ImageNet-normalised images [B, 3, H, W] to tokens [B, 1 + N, D], the class token first.
+
+    Row 0 of the camera table is the unknown camera. Training hides a `camera_dropout` share of the
+    cameras so that this row is learned.
+    """
+
+    input_scale: Tensor
+    input_shift: Tensor
+    drop_rates: Tensor
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        pretrained: bool,
+        image_size: Size,
+        stride: int,
+        num_cameras: int,
+        camera_weight: float,
+        camera_dropout: float,
+        drop_path: float,
+    ) -> None:
+        super().__init__()
+        vit: Any = timm.create_model(name, pretrained=pretrained, num_classes=0)
+        if type(vit) is not VisionTransformer or vit.num_prefix_tokens != 1 or vit.no_embed_class:
+            raise ValueError(f"backbone '{name}' is not a plain ViT with one class token")
+        self.dim: int = vit.embed_dim
+        self.patch: int = vit.patch_embed.patch_size[0]
+        if not 1 <= stride <= self.patch:
+            raise ValueError(f"stride must be from 1 to the patch size {self.patch}, not {stride}")
+        self.stride, self.camera_weight, self.camera_dropout = stride, camera_weight, camera_dropout
+        self.grid = patch_grid(image_size, self.patch, stride)
+        self.drop_path = drop_path
+        self.grad_checkpointing = False
+
+        self.patch_embed: nn.Conv2d = vit.patch_embed.proj
+        self.patch_embed.stride = (stride, stride)
+        self.cls_token: nn.Parameter = vit.cls_token
+        positions = resample_positions(vit.pos_embed.detach(), vit.patch_embed.grid_size, self.grid)
+        self.pos_embed = nn.Parameter(positions.contiguous())
+        self.camera_embed = nn.Parameter(torch.zeros(1 + num_cameras, self.dim))
+        self.norm_pre, self.blocks, self.norm = vit.norm_pre, vit.blocks, vit.norm
+
+        mean, std, own_mean, own_std = (
+            torch.tensor(values).view(3, 1, 1)
+            for values in (
+                IMAGENET_DEFAULT_MEAN,
+                IMAGENET_DEFAULT_STD,
+                vit.pretrained_cfg["mean"],
+                vit.pretrained_cfg["std"],
+            )
+        )
+        self.register_buffer("input_scale", std / own_std)
+        self.register_buffer("input_shift", (mean - own_mean) / own_std)
+        rates = torch.linspace(0, drop_path, len(self.blocks)).repeat_interleave(2)
+        self.register_buffer("drop_rates", rates, persistent=False)
+
+    @property
+    def num_draws(self) -> int:
+        """How many uniform numbers decide one training image's camera dropout and drop path."""
+        return 1 + len(self.drop_rates)
+
+    def camera_rows(self, cameras: Tensor | None, draws: Tensor | None) -> Tensor:
+        """The camera embedding [B or 1, 1, D]. An id outside the table is the unknown camera."""
+        if cameras is None:
+            return self.camera_embed[None, :1]
+        known = (cameras >= 0) & (cameras < len(self.camera_embed) - 1)
+        if draws is not None:
+            known = known & (draws[:, 0] >= self.camera_dropout)
+        return nn.functional.embedding((cameras + 1) * known, self.camera_embed)[:, None]
+
+    def forward(self, images: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None) -> Tensor:
+        """`draws` [B, num_draws] are each image's random numbers in training; by default, fresh ones."""
+        if not self.training:
+            draws = None
+        elif draws is None:
+            draws = torch.rand(images.shape[0], self.num_draws, device=images.device)
+
+        patches = self.patch_embed(torch.addcmul(self.input_shift, images, self.input_scale))
+        positions = resample_positions(self.pos_embed, self.grid, (patches.shape[2], patches.shape[3]))
+        tokens = torch.cat([self.cls_token.expand(images.shape[0], -1, -1), patches.flatten(2).mT], dim=1)
+        tokens = self.norm_pre(tokens + positions + self.camera_weight * self.camera_rows(cameras, draws))
+
+        gates = None
+        if draws is not None and self.drop_path > 0:
+            gates = (draws[:, 1:] >= self.drop_rates) / (1 - self.drop_rates)
+        for depth, block in enumerate(self.blocks):
+            pair = None if gates is None else gates[:, 2 * depth : 2 * depth + 2]
+            if self.grad_checkpointing and self.training:
+                tokens = checkpoint(run_block, block, tokens, pair, use_reentrant=False)
+            else:
+                tokens = run_block(block, tokens, pair)
+        return self.norm(tokens)

@@ -1,0 +1,125 @@
+"""Section 3.3: multi-scale graph attention."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from .aggregation import aggregate_dense, aggregate_scatter, attention, edge_bias, edge_list
+from .graph import adjacency
+
+SCALES = (4, 2, 1)  # a branch's width is D divided by its scale
+AGGREGATIONS = ("dense", "scatter")
+
+
+class Branch(nn.Module):
+    """Eq. 6-8 at one scale, without the residual: K heads that are `width` wide together."""
+
+    def __init__(self, dim: int, width: int, heads: int, *, start_at_zero: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Linear(dim, width, bias=False)  # W
+        self.score = nn.Parameter(torch.empty(heads, 2, width // heads))  # a, as its halves for i and j
+        self.output = nn.Linear(width, dim)  # the MLP of eq. 8
+        nn.init.normal_(self.score, std=(2 * width // heads) ** -0.5)
+        if start_at_zero:
+            nn.init.zeros_(self.output.weight)
+            nn.init.zeros_(self.output.bias)
+
+    def embed(self, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Eq. 6: nodes [B, N, D] to the halves of the score, each [B, K, N], and e [B, K, N, C]."""
+        values = self.project(nodes).unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous()
+        own, other = (self.score @ values.mT).unbind(dim=2)
+        return own, other, values
+
+    def forward(self, nodes: Tensor, aggregate: Callable[..., Tensor], graph: Tensor) -> Tensor:
+        """Eq. 8: nodes [B, N, D] to their updates [B, N, D]."""
+        summed = aggregate(*self.embed(nodes), graph)
+        return self.output(summed.transpose(1, 2).flatten(2).relu())
+
+    def class_token(self, nodes: Tensor) -> Tensor:
+        """Row 0 of `forward`, [B, D]. That node sees all, so it needs no graph and pools before W."""
+        weight = self.project.weight.unflatten(0, (self.heads, -1))  # [K, C, D]
+        own, other = (self.score @ weight).unbind(dim=1)  # a folded into W, each [K, D]
+        alpha = attention((nodes[:, :1] @ own.T).mT, (nodes @ other.T).mT).squeeze(2)  # [B, K, N]
+        summed = torch.einsum("bkd,kcd->bkc", alpha @ nodes, weight)
+        return self.output(summed.flatten(1).relu())
+
+
+class MultiScaleGraphAttention(nn.Module):
+    """One layer: builds the graph of its input [B, N, D], attends at three scales and fuses them."""
+
+    def __init__(self, dim: int, heads: int, *, literal: bool = False, aggregation: str = "dense") -> None:
+        super().__init__()
+        narrowest = dim // max(SCALES)
+        if heads < 1 or narrowest % heads:
+            raise ValueError(f"heads must divide the narrowest branch's width {narrowest}, not {heads}")
+        if aggregation not in AGGREGATIONS:
+            raise ValueError(f"aggregation must be 'dense' or 'scatter', not '{aggregation}'")
+        if aggregation == "scatter" and find_spec("torch_scatter") is None:
+            raise ValueError(
+                "aggregation 'scatter' needs `pip install --no-build-isolation torch-scatter`; "
+                "'dense' gives the same result without it"
+            )
+        self.literal, self.aggregation = literal, aggregation
+        self.branches: Any = nn.ModuleList(
+            Branch(dim, dim // scale, heads, start_at_zero=not literal) for scale in SCALES
+        )
+
+    def fuse(self, nodes: Tensor, updates: list[Tensor]) -> Tensor:
+        """Eq. 8's residual and eq. 9: the mean of the branches or, as printed, their sum."""
+        mean = torch.add(nodes, sum(updates[1:], updates[0]), alpha=1 / len(updates))
+        return len(updates) * mean if self.literal else mean
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        edges = adjacency(nodes)
+        aggregate: Callable[..., Tensor]
+        if self.aggregation == "dense":
+            aggregate, graph = aggregate_dense, edge_bias(edges, nodes.dtype)
+        else:
+            aggregate, graph = aggregate_scatter, edge_list(edges)
+        return self.fuse(nodes, [branch(nodes, aggregate, graph) for branch in self.branches])
+
+    def class_token(self, nodes: Tensor) -> Tensor:
+        """Row 0 of `forward`, [B, D]."""
+        if self.aggregation == "scatter":
+            return self(nodes)[:, 0]
+        return self.fuse(nodes[:, 0], [branch.class_token(nodes) for branch in self.branches])
+
+    def attention_weights(self, nodes: Tensor) -> Tensor:
+        """Eq. 7's α for inspection, [B, 3 * K, N, N]: the heads of each scale in turn."""
+        bias = edge_bias(adjacency(nodes), nodes.dtype)
+        return torch.cat([attention(*branch.embed(nodes)[:2], bias) for branch in self.branches], 1)
+
+
+class GraphLayers(nn.Module):
+    """The stack of layers. With none, the model is the plain ViT baseline."""
+
+    def __init__(self, dim: int, layers: int, heads: int, *, literal: bool, aggregation: str) -> None:
+        super().__init__()
+        if layers < 0:
+            raise ValueError(f"layers must be 0 or more, not {layers}")
+        self.layers: Any = nn.ModuleList(
+            MultiScaleGraphAttention(dim, heads, literal=literal, aggregation=aggregation)
+            for _ in range(layers)
+        )
+        self.grad_checkpointing = False
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        """Tokens [B, N, D] to the last layer's class token [B, D]."""
+        if len(self.layers) == 0:
+            return nodes[:, 0]
+        *first, last = self.layers
+        for layer in first:
+            recompute = self.grad_checkpointing and self.training
+            nodes = checkpoint(layer, nodes, use_reentrant=False) if recompute else layer(nodes)
+        return last.class_token(nodes)
+
+    def all_nodes(self, nodes: Tensor) -> Tensor:
+        """Tokens [B, N, D] to every node of the last layer [B, N, D]."""
+        for layer in self.layers:
+            nodes = layer(nodes)
+        return nodes

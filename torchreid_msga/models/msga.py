@@ -1,0 +1,115 @@
+"""Figure 1: the whole network."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .backbone import Backbone, Size, patch_grid
+from .channel_attention import ChannelAttention
+from .graph_attention import GraphLayers
+
+
+class MSGAReID(nn.Module):
+    """ViT, multi-scale graph attention, channel attention, BN neck and identity classifier.
+
+    Every parameter lives in a child (`backbone`, `graph`, `channel`, `neck`, `classifier`), as
+    torchreid's `staged_lr` and `fixbase_epoch` need. `options` holds the keywords that rebuild it.
+
+    Args:
+        name: its name in torchreid's registry.
+        backbone: the timm name of a plain ViT.
+        image_size: height and width that the position embedding is kept at; others work too.
+        layers: graph layers. 0 is the plain ViT, without channel attention either.
+        literal: eq. 8-10 as printed.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        *,
+        name: str,
+        backbone: str,
+        loss: str = "softmax",
+        pretrained: bool = True,
+        image_size: Size = (256, 128),
+        stride: int = 12,
+        layers: int = 3,
+        heads: int = 8,
+        literal: bool = False,
+        aggregation: str = "dense",
+        num_cameras: int = 0,
+        camera_weight: float = 3.0,
+        camera_dropout: float = 0.25,
+        drop_path: float = 0.1,
+    ) -> None:
+        super().__init__()
+        if loss not in ("softmax", "triplet"):
+            raise ValueError(f"loss must be 'softmax' or 'triplet', not '{loss}'")
+        if not 0 <= drop_path < 1 or not 0 <= camera_dropout <= 1:
+            raise ValueError("drop_path must be in [0, 1) and camera_dropout in [0, 1]")
+        self.name, self.loss = name, loss
+        vit: dict[str, Any] = {
+            "image_size": tuple(image_size),
+            "stride": stride,
+            "num_cameras": num_cameras,
+            "camera_weight": camera_weight,
+            "camera_dropout": camera_dropout,
+            "drop_path": drop_path,
+        }
+        graph: dict[str, Any] = {
+            "layers": layers,
+            "heads": heads,
+            "literal": literal,
+            "aggregation": aggregation,
+        }
+        self.options = {"backbone": backbone, **vit, **graph}
+
+        self.backbone = Backbone(backbone, pretrained=pretrained, **vit)
+        self.feature_dim = dim = self.backbone.dim
+        self.graph = GraphLayers(dim, **graph)
+        self.channel = ChannelAttention(dim, literal=literal) if layers else None
+        self.neck = nn.BatchNorm1d(dim)
+        del self.neck.bias  # a buffer stays zero when torchreid unfreezes all parameters
+        self.neck.register_buffer("bias", torch.zeros(dim))
+        self.classifier = nn.Linear(dim, num_classes, bias=False)
+        nn.init.normal_(self.classifier.weight, std=0.001)
+
+    def set_grad_checkpointing(self, enable: bool = True) -> None:
+        """Recompute each block and graph layer in the backward pass, to save memory."""
+        self.backbone.grad_checkpointing = self.graph.grad_checkpointing = enable
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        """Eq. 3-10: the ViT's tokens [B, 1 + N, D] to the feature that enters the head [B, D]."""
+        feature = self.graph(tokens)
+        return feature if self.channel is None else self.channel(tokens[:, 0]) * feature
+
+    def forward_features(self, x: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None) -> Tensor:
+        """Images [B, 3, H, W] to the feature that enters the head [B, D]."""
+        return self.pool(self.backbone(x, cameras, draws))
+
+    def forward_head(self, feature: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        """The BN neck and, in training, the classifier."""
+        embedding = self.neck(feature)
+        if not self.training:
+            return embedding
+        logits = self.classifier(embedding)
+        return (logits, feature) if self.loss == "triplet" else logits
+
+    def featuremaps(self, x: Tensor, cameras: Tensor | None = None) -> Tensor:
+        """Eq. 10 for the patch nodes, as a map [B, D, rows, columns]."""
+        tokens = self.backbone(x, cameras)
+        nodes = self.graph.all_nodes(tokens)[:, 1:]
+        if self.channel is not None:
+            nodes = self.channel(tokens[:, :1]) * nodes
+        grid = patch_grid((x.shape[2], x.shape[3]), self.backbone.patch, self.backbone.stride)
+        return nodes.mT.unflatten(2, grid).contiguous()
+
+    def forward(self, x: Tensor, return_featuremaps: bool = False, *, cameras: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        """The embedding [B, D]; in training the logits, with the triplet feature if `loss` is "triplet".
+
+        `x` is ImageNet-normalised. `cameras` [B] index the training cameras; -1 or None is unknown.
+        """
+        if return_featuremaps:
+            return self.featuremaps(x, cameras)
+        return self.forward_head(self.forward_features(x, cameras))
