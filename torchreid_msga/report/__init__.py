@@ -1,0 +1,6 @@
+"""Pictures of ranked lists, heat maps, occlusion curves and the HTML report."""
+
+from .ranked import save_ranked_lists
+from .strips import Match, Strip, draw_strips
+
+__all__ = ["Match", "Strip", "draw_strips", "save_ranked_lists"]

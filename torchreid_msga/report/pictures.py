@@ -1,0 +1,59 @@
+"""What all pictures share: colours, lettering and saving."""
+
+import unicodedata
+from functools import cache
+from pathlib import Path
+
+from PIL import Image, ImageFont
+
+from ..errors import UserError
+from ..files import atomic_path
+
+INK, MUTED, RULE = "#1c2430", "#566070", "#d8dde5"
+RIGHT, WRONG = "#00795c", "#c7400a"
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+
+
+@cache
+def font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
+    """matplotlib's DejaVu Sans. Pillow's own font has no accented letters."""
+    from matplotlib import get_data_path
+
+    return ImageFont.truetype(Path(get_data_path(), "fonts/ttf", f"DejaVuSans{'-Bold' * bold}.ttf"), size)
+
+
+def printable(text: str) -> str:
+    """One line, with accents composed (macOS stores them apart) and a mark for what has no glyph."""
+    letters = unicodedata.normalize("NFC", text)
+    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") else c for c in letters)
+
+
+def wrap(text: str, face: ImageFont.FreeTypeFont, width: int, most: int) -> list[str]:
+    """`text` as up to `most` lines of `width` pixels. The last keeps the end, where file names differ."""
+    lines: list[str] = []
+    rest = [printable(line) for line in text.splitlines()]
+    while rest and len(lines) < most:
+        line = rest.pop(0)
+        if face.getlength(line) <= width:
+            lines.append(line)
+        elif len(lines) == most - 1:
+            tails = ("…" + line[start:] for start in range(max(0, len(line) - width // 3), len(line) + 1))
+            lines.append(next(tail for tail in tails if face.getlength(tail) <= width))
+        else:
+            cut = next(end for end in range(1, len(line) + 1) if face.getlength(line[: end + 1]) > width)
+            cut = line.rfind(" ", 0, cut + 1) + 1 or cut
+            lines.append(line[:cut].rstrip())
+            rest.insert(0, line[cut:])
+    return lines
+
+
+def save_picture(picture: Image.Image, path: str | Path) -> None:
+    """Write `picture` in the format that the name ends in."""
+    path = Path(path)
+    if path.suffix.lower() not in _FORMATS:
+        raise UserError(f"Cannot tell the picture format of {path}. End its name in .png, .jpg or .webp.")
+    kind = _FORMATS[path.suffix.lower()]
+    if max(picture.size) > (limit := {"JPEG": 65500, "WEBP": 16383}.get(kind, 2**31)):
+        raise UserError(f"{path} would be over {limit} pixels long, too much for {kind}. Use .png.")
+    with atomic_path(path) as scratch:
+        picture.save(scratch, kind, quality=90, subsampling=0)
