@@ -26,13 +26,18 @@ _SYSTEM_FOLDERS = {
 }
 
 
-def read_image(path: str | Path) -> Image.Image:
-    """Decode a file to upright RGB. One of over `MAX_PIXELS` is refused from its header."""
+def read_image(path: str | Path, *, draft: bool = False) -> Image.Image:
+    """Decode a file to upright RGB. One of over `MAX_PIXELS` is refused from its header.
+
+    With `draft` a JPEG comes at an eighth of its size, which is quicker and still reads all of it.
+    """
     try:
         with open(path, "rb") as file:  # noqa: PTH123 - building a Path costs time on the hot path
             image = Image.open(file, formats=FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if draft:
+                image.draft(None, (1, 1))
             return to_rgb(image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         problem = f"it has more than {MAX_PIXELS:,} pixels. Crop it or scale it down"
@@ -81,7 +86,9 @@ def list_folder(folder: str | Path) -> list[os.DirEntry[str]]:
         raise UserError(f"Cannot list the folder {folder}: {error.strerror}. Check the path.") from error
 
 
-def list_images(folder: str | Path, recursive: bool = True) -> list[Path]:
+def list_images(
+    folder: str | Path, recursive: bool = True, extensions: tuple[str, ...] = EXTENSIONS
+) -> list[Path]:
     """The image files in `folder`, sorted. Links to folders are followed, but not round a loop."""
 
     def walk(here: Path, above: frozenset[Path]) -> Iterator[Path]:
@@ -92,7 +99,7 @@ def list_images(folder: str | Path, recursive: bool = True) -> list[Path]:
             if entry.is_dir():
                 if recursive:
                     yield from walk(here / entry.name, above | {real})
-            elif entry.name.lower().endswith(EXTENSIONS):
+            elif entry.name.lower().endswith(extensions):
                 yield here / entry.name
 
     return list(walk(Path(folder), frozenset()))
@@ -105,7 +112,7 @@ def unreadable(paths: Iterable[str | Path]) -> list[str]:
         found = []
         for path in chunk:
             try:
-                read_image(path)
+                read_image(path, draft=True)
             except UserError as error:
                 found.append(str(error))
         return found

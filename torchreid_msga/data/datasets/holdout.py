@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from contextlib import suppress
+from os.path import isfile
 from pathlib import Path
 
 import torch
@@ -58,7 +59,7 @@ def hold_out(samples: list[Sample], source: Path, seed: int, notes: list[str]) -
     if new:
         place = _save(files, saved | {plain(name): str(side) for name, side in sides.items()})
     else:
-        place = next(file for file in files if file.is_file())
+        place = next(filter(isfile, files))
     notes.append(
         f"no split given: {list(sides.values()).count('test'):,} of {len(people):,} identities are held out "
         f"for testing (split_id {seed}, {f'saved in {place}' if place else 'which could not be saved'})"
@@ -89,7 +90,7 @@ def _split_files(source: Path, seed: int) -> list[Path]:
 def _load(files: list[Path]) -> dict[str, str]:
     """The saved side of each identity. Where the files disagree, it may have been trained on."""
     sides: dict[str, str] = {}
-    for file in filter(Path.is_file, files):
+    for file in filter(isfile, files):
         try:
             content = json.loads(file.read_bytes())
             sides = {plain(name): "test" for name in content["test"]} | sides

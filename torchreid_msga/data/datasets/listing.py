@@ -1,5 +1,6 @@
 """What a reader finds on disk: images with the user's own labels, not yet numbered."""
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -46,12 +47,14 @@ class Listing:
         for split in SPLITS:
             samples = found.get(split, [])
             rank = ranks({sample.identity for sample in samples})
-            self.samples[split] = sorted(
-                samples, key=lambda s: (rank[s.identity], s.path.rpartition(".")[0], s.path)
-            )
+            self.samples[split] = sorted(samples, key=lambda s: (rank[s.identity], _stem(s.path), s.path))
 
     def identities(self, *splits: str) -> set[str]:
         return {sample.identity for split in splits for sample in self.samples[split]}
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(os.sep)[2].rpartition(".")[0]
 
 
 def natural(name: str) -> tuple[list[int | str], str]:

@@ -24,7 +24,7 @@ def load_splits(
     """Read the data set `name` under `root`. Nothing is downloaded and no image is decoded.
 
     Args:
-        need: the splits that must not be empty.
+        need: the splits that must not be empty. If none is named, the empty ones are noted.
         split_id: torchreid's; also the seed of the split made for a `folder` that has none.
         combineall: train on the test images too.
         options: torchreid's other data set options, such as `cuhk03_labeled` or `market1501_500k`.
@@ -51,13 +51,15 @@ def load_splits(
         raise UserError(
             f"Data set '{name}' has {problems}. Add {FORMAT_NAMES} files, or pass another --root."
         )
+    if not need:
+        splits.notes += [f"no {split} images {listing.sources[split]}" for split in empty]
     return splits
 
 
 def _read_registered(name: str, root: Path, **options: Any) -> Listing:
     """Ask one of torchreid's own classes, or one that the user registered."""
     dataset_class = image_datasets()[name]
-    folder = root / getattr(dataset_class, "dataset_dir", "")
+    folder = root / (getattr(dataset_class, "dataset_dir", None) or "")
     if dataset_class.__module__.startswith("torchreid.") and not folder.is_dir():  # it would download
         raise UserError(
             f"Data set '{name}' not found. Looked for {folder}. Put it there or pass another --root."

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
+from os.path import isdir
 from pathlib import Path
 
 from ...errors import UserError
-from ..images import list_images
+from ..images import list_folder, list_images
 from .listing import JUNK, SPLITS, Listing, Sample, some
 from .names import DUKE_NAME, MARKET_NAME, market_style, parse_all
 
@@ -51,10 +54,20 @@ class Published:
         """The place that has the most of its layout's folders."""
 
         def present(place: tuple[Path, Layout]) -> int:
-            return sum(path.is_dir() for paths in place[1].folders(place[0]).values() for path in paths)
+            return sum(map(isdir, chain(*place[1].folders(place[0]).values())))
 
         best = max(self.places(root), key=present)
         return best if present(best) else None
+
+    def find_below(self, folder: Path, depth: int = 2) -> tuple[Path, Path, Layout] | None:
+        """The first root, home and layout of the set, taking `folder` or a folder in it as the root."""
+        if place := self.locate(folder):
+            return folder, *place
+        with suppress(UserError):  # a folder that is closed to us holds nothing for us
+            for entry in list_folder(folder) if depth else ():
+                if entry.is_dir() and (found := self.find_below(Path(entry.path), depth - 1)):
+                    return found
+        return None
 
     def parse(self, path: Path) -> Sample | None:
         if self.foreign.match(path.name):
@@ -224,9 +237,6 @@ def _not_found(name: str, root: Path) -> str:
     if name == "occluded_duke":
         looked.append(f"{root / _DUKE_HOMES[0]} with Occluded-Duke's three lists")
     remedy = "Put it there or pass another --root; `torchreid-msga data download` can fetch some sets."
-    nearby = [*root.glob("*/"), *root.glob("*/*/")] if root.is_dir() else []
-    for other in [*root.parents[:2], *sorted(nearby)]:
-        if place := dataset.locate(other):
-            remedy = f"There is a copy in {place[0]}: move it, or pass --root {other}."
-            break
+    if found := dataset.find_below(root):
+        remedy = f"There is a copy deeper down, in {found[1]}: move it up, or pass --root {found[0]}."
     return f"Data set '{name}' not found. Looked for:\n  " + "\n  ".join(looked) + f"\n{remedy}"

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from ...errors import UserError
-from ..images import EXTENSIONS, list_folder, list_images
+from ..images import EXTENSIONS, FORMAT_NAMES, list_folder, list_images
 from .listing import Sample, some
 from .names import DUKE_NAME, MARKET_NAME, camera_in, label, market_style, parse_all
 from .table import SPLIT_NAMES
 
+_OTHER_IMAGES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm", ".pgm", ".dng")  # refused, not skipped
 _CAMERA_FOLDER = re.compile(r"cam(?:era)?(?:[ _-]?0*([0-9]+)|[ _-]([a-z]))", re.IGNORECASE)
 
 
@@ -39,7 +40,12 @@ def read_tree(root: Path, notes: list[str]) -> tuple[dict[str | None, list[Sampl
 
 def _read_people(folder: Path, notes: list[str]) -> list[Sample]:
     """Label each image by its first folder, or by its name if it has none. `cam2/` only names a camera."""
-    paths = list_images(folder)
+    paths = list_images(folder, extensions=EXTENSIONS + _OTHER_IMAGES)
+    if others := [path.name for path in paths if path.name.lower().endswith(_OTHER_IMAGES)]:
+        raise UserError(
+            f"{len(others):,} of the {len(paths):,} images in {folder} are not {FORMAT_NAMES}: "
+            f"{some(others, 3)}. Convert them or move them out."
+        )
     depth = len(folder.parts)
     cameras: dict[str, str] = {}
     homes: dict[Path, list[str]] = {}
@@ -75,8 +81,8 @@ def _check_depth(folder: Path, homes: dict[Path, list[str]]) -> None:
     tops = {parts[0] if parts else None for parts in homes.values()}
     if inner is None and len(tops) == 1 and (top := tops.pop()):
         below = {parts[1] for parts in homes.values() if len(parts) > 1}
-        named = {sample.identity for sample in map(market_style, homes) if sample}
-        if len(below) > 1 or len(named) > 1:
+        named = [sample.identity for sample in map(market_style, homes) if sample]
+        if len(below) > 1 or 1 < len(set(named)) < len(named):
             inner = folder / top
     if inner:
         raise UserError(
