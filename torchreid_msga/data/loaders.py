@@ -46,7 +46,9 @@ class DeviceLoader:
         for batch in self.loader:
             if isinstance(batch, UserError):
                 raise batch
-            yield batch | {key: batch[key].to(self.device, non_blocking=True) for key in on_device if key in batch}
+            yield batch | {
+                key: batch[key].to(self.device, non_blocking=True) for key in on_device if key in batch
+            }
 
 
 class EvalLoader(DeviceLoader):

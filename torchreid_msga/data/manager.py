@@ -9,7 +9,6 @@ from torchreid.data import sampler as samplers
 from torchreid.data.datamanager import DataManager
 
 from ..errors import UserError, check_name
-
 from .datasets import Record, Splits, load_splits
 from .images import unreadable
 from .loaders import EvalLoader, TrainLoader
@@ -181,7 +180,9 @@ class MSGADataManager(DataManager):
 
     def _sampler(self, name: str, batch_size: int, sizes: dict[str, int]) -> torch.utils.data.Sampler:
         if self.num_train_pids < 2:
-            raise UserError(f"The training split of {self.sources} holds one identity. Add at least one more.")
+            raise UserError(
+                f"The training split of {self.sources} holds one identity. Add at least one more."
+            )
         if batch_size > len(self.train):
             raise UserError(
                 f"train.batch_size {batch_size} is more than the {len(self.train)} training images. Lower it."

@@ -78,7 +78,9 @@ class AugmentationTripletSampler(Sampler[int]):
             # Draw identities in proportion to their groups left, those due in every batch first.
             urgency = left / rng.exponential(size=len(left))
             urgency[left == batches_left] = np.inf
-            chosen = np.sort(np.argpartition(-urgency, self.identities_per_batch - 1)[: self.identities_per_batch])
+            chosen = np.sort(
+                np.argpartition(-urgency, self.identities_per_batch - 1)[: self.identities_per_batch]
+            )
             left[chosen] -= 1
             for identity in chosen:
                 order += groups[identity][left[identity]].tolist()

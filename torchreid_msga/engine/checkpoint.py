@@ -86,7 +86,9 @@ class Checkpoint:
     def read(cls, path: str | Path) -> "Checkpoint":
         contents = load_file(path)
         if (version := contents.get("format_version", 0)) > FORMAT_VERSION:
-            raise UserError(f"{path} has format version {version}, from a later release. Upgrade torchreid-msga.")
+            raise UserError(
+                f"{path} has format version {version}, from a later release. Upgrade torchreid-msga."
+            )
         weights = contents.get("state_dict", contents)
         if not (isinstance(weights, dict) and weights and all(map(torch.is_tensor, weights.values()))):
             raise UserError(f"{path} holds no model weights. Give a checkpoint or a state_dict.")
@@ -133,5 +135,7 @@ class Checkpoint:
 
 def epoch_files(save_dir: str | Path) -> dict[int, Path]:
     """A run's `model/model.pth.tar-N` files by N, oldest first."""
-    matches = ((re.fullmatch(r"model\.pth\.tar-(\d+)", path.name), path) for path in Path(save_dir).glob("model/*"))
+    matches = (
+        (re.fullmatch(r"model\.pth\.tar-(\d+)", path.name), path) for path in Path(save_dir).glob("model/*")
+    )
     return dict(sorted((int(match[1]), path) for match, path in matches if match))

@@ -86,7 +86,9 @@ class MSGAEngine(Engine):
         if self.resumed and max_epoch <= start == self.folder.finished_epochs():
             return print(f"=> This run has finished its {start} epochs. Raise train.max_epoch to train on.")
         if max_epoch < start + (not self.resumed):
-            raise UserError(f"train.max_epoch {max_epoch} leaves nothing to train after epoch {start}. Raise it.")
+            raise UserError(
+                f"train.max_epoch {max_epoch} leaves nothing to train after epoch {start}. Raise it."
+            )
 
         self.best_score = self.folder.best_score()
         self.final_rerank, self.epoch = options.get("rerank", False), start - 1
@@ -96,7 +98,9 @@ class MSGAEngine(Engine):
             self.validate()  # an epoch's checkpoint is written before its validation
         super().run(save_dir, max_epoch, **options)
         if self.history:
-            self.folder.write_json("history.json", [*self.history[:-1], {**self.history[-1], "finished": True}])
+            self.folder.write_json(
+                "history.json", [*self.history[:-1], {**self.history[-1], "finished": True}]
+            )
 
     def train(self, print_freq: int = 10, fixbase_epoch: int = 0, open_layers: Any = None) -> None:
         """One epoch of torchreid's loop, then its checkpoint, then validation."""
@@ -105,7 +109,10 @@ class MSGAEngine(Engine):
         self.train_loader.set_epoch(self.epoch)
         super().train(print_freq, fixbase_epoch, open_layers)
         self.step.check_weights()
-        means = {name: torch.cat([part[name] for part in self.collected]).mean().item() for name in self.collected[0]}
+        means = {
+            name: torch.cat([part[name] for part in self.collected]).mean().item()
+            for name in self.collected[0]
+        }
         images = self.num_batches * self.train_loader.batch_size * self.datamanager.views.count
         self.history.append({"epoch": self.epoch + 1, "images": images, **means})
         self.folder.save_epoch(self.state())
@@ -147,7 +154,9 @@ class MSGAEngine(Engine):
         if loaders := self.datamanager.validation_loader:
             scores = evaluate(self.runtime, "validation", loaders, metric="cosine", verbose=False).scores
             self.history[-1] |= {"val_mAP": float(scores.mAP), "val_rank1": float(scores.cmc[0])}
-            print(f"Validation, epoch {self.epoch + 1}: occluded mAP {scores.mAP:.1%}, Rank-1 {scores.cmc[0]:.1%}")
+            print(
+                f"Validation, epoch {self.epoch + 1}: occluded mAP {scores.mAP:.1%}, Rank-1 {scores.cmc[0]:.1%}"
+            )
             if self.writer is not None:
                 self.writer.add_scalar("Validation/mAP", scores.mAP, self.epoch)
                 self.writer.add_scalar("Validation/rank1", scores.cmc[0], self.epoch)
@@ -172,7 +181,9 @@ class MSGAEngine(Engine):
             rerank = getattr(self, "final_rerank", False) and self.epoch + 1 == self.max_epoch
         evaluations = []
         for name, loaders in self.test_loader.items():
-            print(f"##### Evaluating {name} ({'source' if name in self.datamanager.sources else 'target'}) #####")
+            print(
+                f"##### Evaluating {name} ({'source' if name in self.datamanager.sources else 'target'}) #####"
+            )
             evaluation = evaluate(
                 self.runtime,
                 name,

@@ -50,7 +50,9 @@ class Evaluation:
 
 def labels(query: Sequence[Sample], gallery: Sequence[Sample]) -> tuple[np.ndarray, ...]:
     """q_pids, g_pids, q_camids and g_camids, as the metrics take them."""
-    return tuple(np.array([getattr(s, key) for s in part]) for key in ("pid", "camid") for part in (query, gallery))
+    return tuple(
+        np.array([getattr(s, key) for s in part]) for key in ("pid", "camid") for part in (query, gallery)
+    )
 
 
 def extract_all(runtime: Runtime, loader: EvalLoader) -> Tensor:

@@ -46,7 +46,9 @@ def build_optimizer(
         "amsgrad": partial(torch.optim.Adam, amsgrad=True, **adam),
         "radam": partial(torch.optim.RAdam, betas=betas, decoupled_weight_decay=True),
         "rmsprop": partial(torch.optim.RMSprop, momentum=momentum, alpha=alpha),
-        "sgd": partial(torch.optim.SGD, momentum=momentum, dampening=dampening, nesterov=nesterov, fused=fused),
+        "sgd": partial(
+            torch.optim.SGD, momentum=momentum, dampening=dampening, nesterov=nesterov, fused=fused
+        ),
     }
     check_name("train.optim", optim, builders)
     check_layers(model, new_layers or (), "train.new_layers")

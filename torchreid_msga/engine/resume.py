@@ -24,7 +24,9 @@ def random_state(device: torch.device) -> dict[str, torch.Tensor]:
     return state
 
 
-def restore(checkpoint: Checkpoint, step: Step, scheduler: Any, data: MSGADataManager, name: str | None) -> int:
+def restore(
+    checkpoint: Checkpoint, step: Step, scheduler: Any, data: MSGADataManager, name: str | None
+) -> int:
     """Load `checkpoint` into the step's model, optimiser and scaler. Returns the epochs done."""
 
     def refuse(reason: str) -> UserError:
@@ -44,10 +46,15 @@ def restore(checkpoint: Checkpoint, step: Step, scheduler: Any, data: MSGADataMa
         raise refuse("it was trained on another number of identities")
 
     def shape(groups: list[dict[str, Any]]) -> list[tuple]:
-        return [(len(group["params"]), group.get("amsgrad"), "betas" in group, "alpha" in group) for group in groups]
+        return [
+            (len(group["params"]), group.get("amsgrad"), "betas" in group, "alpha" in group)
+            for group in groups
+        ]
 
     groups, kind = optimizer.state_dict()["param_groups"], type(optimizer).__name__
-    if saved.get("optimizer_name", kind) != kind or shape(saved["optimizer"]["param_groups"]) != shape(groups):
+    if saved.get("optimizer_name", kind) != kind or shape(saved["optimizer"]["param_groups"]) != shape(
+        groups
+    ):
         raise refuse("train.optim, train.staged_lr or train.new_layers has changed")
     optimizer.load_state_dict({"state": saved["optimizer"]["state"], "param_groups": groups})
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import timm
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +24,8 @@ def build_model(
 ) -> nn.Module:
     """Any model in torchreid's registry. `options` are for MSGA models only."""
     check_name("model", name, model_factories())
+    if "backbone" in options:
+        check_name("msga.backbone", options["backbone"].partition(".")[0], timm.list_models())
     try:
         return model_factories()[name](
             num_classes=num_classes,
@@ -63,7 +66,9 @@ def _fit_msga(model: MSGAReID, checkpoint: Checkpoint, cameras: Sequence) -> dic
     if 0 in rows:
         print(f"Adapted the camera embedding: {rows.count(0)} new cameras start from the unknown camera")
     return {
-        "backbone.pos_embed": resample_positions(checkpoint.weights["backbone.pos_embed"], grid, backbone.grid),
+        "backbone.pos_embed": resample_positions(
+            checkpoint.weights["backbone.pos_embed"], grid, backbone.grid
+        ),
         "backbone.camera_embed": checkpoint.weights["backbone.camera_embed"][[0, *rows]],
     }
 
@@ -101,7 +106,9 @@ def load_weights(
             "it was trained with."
         )
     classifier = classifier and all(map(fits, head))
-    model.load_state_dict(own | {key: value for key, value in weights.items() if classifier or key not in head})
+    model.load_state_dict(
+        own | {key: value for key, value in weights.items() if classifier or key not in head}
+    )
     return classifier
 
 
@@ -113,7 +120,9 @@ def load_model(source: str | Path | Checkpoint, name: str | None = None) -> tupl
     checkpoint = source if isinstance(source, Checkpoint) else Checkpoint.read(source)
     name = name or checkpoint.model_name
     if name is None:
-        raise UserError(f"{checkpoint.path} does not say which model it holds. Give its name, e.g. osnet_x1_0.")
+        raise UserError(
+            f"{checkpoint.path} does not say which model it holds. Give its name, e.g. osnet_x1_0."
+        )
     model = build_model(name, 1, **{**checkpoint.options, "aggregation": "dense"})
     load_weights(model, checkpoint, name=name)
     default = Preprocessing(160, 64) if name == "hacnn" else Preprocessing()  # the only size HA-CNN takes

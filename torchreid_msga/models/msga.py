@@ -84,7 +84,9 @@ class MSGAReID(nn.Module):
         feature = self.graph(tokens)
         return feature if self.channel is None else self.channel(tokens[:, 0]) * feature
 
-    def forward_features(self, x: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None) -> Tensor:
+    def forward_features(
+        self, x: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None
+    ) -> Tensor:
         """Images [B, 3, H, W] to the feature that enters the head [B, D]."""
         return self.pool(self.backbone(x, cameras, draws))
 
@@ -105,7 +107,9 @@ class MSGAReID(nn.Module):
         grid = patch_grid((x.shape[2], x.shape[3]), self.backbone.patch, self.backbone.stride)
         return nodes.mT.unflatten(2, grid).contiguous()
 
-    def forward(self, x: Tensor, return_featuremaps: bool = False, *, cameras: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, return_featuremaps: bool = False, *, cameras: Tensor | None = None
+    ) -> Tensor | tuple[Tensor, Tensor]:
         """The embedding [B, D]; in training the logits, with the triplet feature if `loss` is "triplet".
 
         `x` is ImageNet-normalised. `cameras` [B] index the training cameras; -1 or None is unknown.

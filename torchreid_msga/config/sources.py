@@ -1,0 +1,72 @@
+"""Reading and writing settings as YAML, and finding the shipped recipes."""
+
+from collections.abc import Mapping
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import UserError, check_name
+
+Config = dict[str, Any]
+
+_HERE = Path(__file__).parent
+
+
+def flatten(tree: Mapping, prefix: str = "") -> Config:
+    flat: Config = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def nest(config: Config) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in config.items():
+        *sections, name = key.split(".")
+        node = tree
+        for section in sections:
+            node = node.setdefault(section, {})
+        node[name] = copy(value)
+    return tree
+
+
+def as_yaml(config: Config) -> str:
+    """The settings as a file that `--config-file` reads."""
+    return yaml.safe_dump(
+        nest(config), default_flow_style=None, sort_keys=False, allow_unicode=True, width=100
+    )
+
+
+def recipes() -> dict[str, Path]:
+    """The shipped recipes by name. A wheel holds them inside the package, a checkout beside it."""
+    inside, beside = _HERE.parent / "configs", _HERE.parent.parent / "configs"
+    return {path.stem: path for path in sorted((inside if inside.is_dir() else beside).glob("*.yaml"))}
+
+
+def read_config(source: str, folder: Path = Path(), reading: tuple[Path, ...] = ()) -> Config:
+    """The settings in a YAML file or a recipe, on top of those of the one that it names as `_BASE_`."""
+    path = folder / Path(source).expanduser()
+    if not path.is_file():
+        if Path(source).suffix or len(Path(source).parts) > 1:
+            raise UserError(
+                f"No config file at {path}. Check the path, or name a recipe: {', '.join(recipes())}."
+            )
+        check_name("recipe", source, recipes())
+        path = recipes()[source]
+    if path.resolve() in reading:
+        raise UserError(f"{path} is its own _BASE_. Name another file there.")
+    try:
+        tree = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise UserError(
+            f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend that place."
+        ) from error
+    if not isinstance(tree, dict):
+        raise UserError(f"{path} holds no settings. Write them as sections with `key: value` lines.")
+    base = tree.pop("_BASE_", None)
+    return (read_config(str(base), path.parent, (*reading, path.resolve())) if base else {}) | flatten(tree)
+
+
+DEFAULTS = read_config("defaults.yaml", _HERE)
