@@ -104,3 +104,21 @@ def test_splits_may_come_from_folders_or_file_names(tmp_path, put, per_split):
     assert [splits.train[0].path, splits.query[0].path] == [
         f"{tmp_path}/{s}/1.jpg" for s in ("train", "query")
     ]
+
+
+@pytest.mark.parametrize("spelling", ["1\xa0001", '"1,001"', "１００１", "1001.0", "1001\u200b"])
+def test_a_formatted_number_is_the_same_identity(load, spelling):
+    assert load(CLEAN.replace("Noé,1", f"{spelling},1").replace("Noé", "1001")).identities == {
+        0: "7",
+        1: "1001",
+    }
+
+
+@pytest.mark.parametrize("placeholder", ["", "N/A", "nan"])
+def test_a_placeholder_is_no_camera(load, placeholder):
+    splits = load(CLEAN.replace("7,1", f"NA,{placeholder}"))
+    assert (splits.cameras, splits.identities[0], splits.camera_of(splits.gallery[0])) == (
+        ["1", "2"],
+        "NA",
+        None,
+    )

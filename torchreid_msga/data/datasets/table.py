@@ -30,6 +30,7 @@ _COLUMNS = {  # headings without case, spaces or punctuation; the earlier wins
     "camera": ("camera", "camid", "cameraid", "cam"),
     "split": ("split", "subset", "set"),
 }
+_UNKNOWN = {"", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown"}  # as a camera
 Row = tuple[int, list[str]]  # line number, cells
 
 
@@ -52,13 +53,16 @@ def read_table(file: Path, notes: list[str]) -> dict[str | None, list[Sample]]:
         if path is None:
             missing.append(f"'{row['path']}' (line {line})")
             continue
-        sample = Sample(path, _label(row["identity"], where), _label(row.get("camera", ""), where) or None)
+        camera = "" if row.get("camera", "").lower() in _UNKNOWN else _label(row["camera"], where)
+        sample = Sample(path, _label(row["identity"], where), camera or None)
         earlier_line, earlier = first_seen.setdefault(path, (line, sample))
         if earlier != sample:
             raise UserError(
                 f"{where}: {row['path']} has other labels on line {earlier_line}. Keep one of the rows."
             )
-        found.setdefault(_split(row["split"], where) if "split" in row else None, {})[path] = sample
+        found.setdefault(_split(_label(row["split"], where), where) if "split" in row else None, {})[path] = (
+            sample
+        )
     if missing:
         raise UserError(
             f"{len(missing):,} of the {len(rows):,} images in {file} do not exist: {some(missing, 3)}. "
@@ -143,13 +147,17 @@ def _find(folder: Path, text: str) -> str | None:
     return None
 
 
-def _label(text: str, where: str) -> str:
-    if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", text):
+def _label(cell: str, where: str) -> str:
+    """A name or number without the formatting that a spreadsheet or a keyboard gave it."""
+    text = label(unicodedata.normalize("NFKC", cell).strip("\0\u200b\ufeff"))
+    if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+|#N/A|#[A-Z]+[!?]", text):
         raise UserError(
-            f"{where}: '{text}' is a long number that a spreadsheet has rounded, which merges names. "
-            "Format the column as text and enter it again."
+            f"{where}: '{text}' is a spreadsheet's rounded number or error, which would merge names. "
+            "Format the column as text and enter the name again."
         )
-    return label(re.sub(r"^(-?[0-9]+)\.0$", r"\1", text))  # pandas writes 7.0 in a column with gaps
+    if re.fullmatch(r"[0-9]{1,3}([ ,'][0-9]{3})+", text):
+        return re.sub("[^0-9]", "", text)
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", text)  # pandas writes 7.0 in a column with gaps
 
 
 def _split(text: str, where: str) -> str:
