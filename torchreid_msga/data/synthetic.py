@@ -115,9 +115,9 @@ def _draw_street(pen: _Pen, rng: random.Random) -> Colour:
     pen.box(0, horizon, WIDTH, HEIGHT, ground)
     pen.box(0, horizon, WIDTH, horizon + 2, _shade(ground, 0.8))
     if rng.random() < 0.4:
-        x = rng.choice([4, WIDTH - 4]) + rng.uniform(-6, 6)
-        pen.box(x - 2, horizon - 35, x + 2, horizon + 5, (112, 84, 60))
-        pen.oval(x, horizon - 44, 15, 19, _tint(rng.uniform(0.1, 0.38), 0.55, rng.uniform(0.5, 0.75)))
+        trunk = rng.choice([4, WIDTH - 4]) + rng.uniform(-6, 6)
+        pen.box(trunk - 2, horizon - 35, trunk + 2, horizon + 5, (112, 84, 60))
+        pen.oval(trunk, horizon - 44, 15, 19, _tint(rng.uniform(0.1, 0.38), 0.55, rng.uniform(0.5, 0.75)))
     return ground
 
 

@@ -43,15 +43,16 @@ def test_torchreids_own_sets_load(tmp_path, put):
     assert splits.camera_of(splits.query[0]) == splits.camera_of(splits.train[0]) == splits.cameras[0]
 
 
-def test_a_users_class_may_have_gaps_in_its_ids_and_stand_in_cameras(tmp_path, put, monkeypatch, matches):
+@pytest.mark.parametrize("name", ["mine", "occluded_duke"])
+def test_a_users_class_may_have_gaps_and_stand_in_cameras(tmp_path, put, monkeypatch, matches, name):
     class Mine(torchreid.data.ImageDataset):
         def __init__(self, root="", **kwargs):
             a, b, c, d = (f"{root}/{name}.jpg" for name in "abcd")
             super().__init__([(a, 40, 0), (b, 3, 0)], [(c, 8, 0)], [(d, 8, 1)], **kwargs)
 
     put(*(f"{name}.jpg" for name in "abcd"))
-    monkeypatch.setitem(image_datasets(), "mine", Mine)
-    splits = load_splits("mine", tmp_path)
+    monkeypatch.setitem(image_datasets(), name, Mine)
+    splits = load_splits(name, tmp_path)
     assert [record.pid for record in splits.train] == [0, 1]
     assert matches(splits) == [[str(tmp_path / "d.jpg")]]
     assert (splits.cameras, splits.camera_of(splits.query[0])) == ([], None)

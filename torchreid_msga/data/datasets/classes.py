@@ -10,9 +10,9 @@ from .loading import load_splits
 
 
 class LoadedDataset(ImageDataset):
-    """`load_splits(name)` behind torchreid's interface. Unlike torchreid's own, a split may be empty."""
+    """`load_splits(reader)` behind torchreid's interface. Unlike torchreid's own, a split may be empty."""
 
-    name: str
+    reader: str
 
     def __init__(
         self,
@@ -24,7 +24,7 @@ class LoadedDataset(ImageDataset):
     ) -> None:
         need = () if mode == "train" else ("query", "gallery")
         splits = load_splits(
-            self.name, root, need=need, combineall=combineall, split_id=kwargs.get("split_id", 0)
+            self.reader, root, need=need, combineall=combineall, split_id=kwargs.get("split_id", 0)
         )
         stand_in = [("", 0, 0)]  # torchreid's constructor looks at the first row of each split
         super().__init__(stand_in, stand_in, stand_in, mode=mode, verbose=False, **kwargs)
@@ -52,43 +52,43 @@ class LoadedDataset(ImageDataset):
 class OccludedDuke(LoadedDataset):
     """Occluded-DukeMTMC (Miao et al., ICCV 2019)."""
 
-    name = "occluded_duke"
+    reader = "occluded_duke"
 
 
 class OccludedREID(LoadedDataset):
     """Occluded-REID: occluded queries against whole bodies. For testing only."""
 
-    name = "occluded_reid"
+    reader = "occluded_reid"
 
 
 class PartialREID(LoadedDataset):
     """Partial-REID with the cropped queries. For testing only."""
 
-    name = "partial_reid"
+    reader = "partial_reid"
 
 
 class PartialREIDOccluded(LoadedDataset):
     """Partial-REID with the uncropped, occluded queries. For testing only."""
 
-    name = "partial_reid_occluded"
+    reader = "partial_reid_occluded"
 
 
 class PartialILIDS(LoadedDataset):
     """Partial-iLIDS. For testing only."""
 
-    name = "partial_ilids"
+    reader = "partial_ilids"
 
 
 class PDukeMTMC(LoadedDataset):
     """P-DukeMTMC-reID: trains on occluded and whole bodies, and tests the one against the other."""
 
-    name = "p_dukemtmc"
+    reader = "p_dukemtmc"
 
 
 class Folder(LoadedDataset):
     """The user's own images: `root` is their folder or CSV file."""
 
-    name = "folder"
+    reader = "folder"
 
 
-DATASETS: dict[str, type] = {dataset.name: dataset for dataset in LoadedDataset.__subclasses__()}
+DATASETS: dict[str, type] = {dataset.reader: dataset for dataset in LoadedDataset.__subclasses__()}

@@ -31,9 +31,11 @@ def load_splits(
     """
     check_name("data set", name, {*image_datasets(), *PUBLISHED, "folder"})
     root = Path(root).expanduser().absolute()
-    if name == "folder":
+    registered = image_datasets().get(name)  # may be a user's class that has taken one of our names
+    ours = registered is None or name == "market1501" or getattr(registered, "reader", None) == name
+    if ours and name == "folder":
         listing = read_folder(root, split_id)
-    elif name in PUBLISHED:
+    elif ours and name in PUBLISHED:
         listing = read_published(name, root, options.get("market1501_500k", False))
     else:
         listing = _read_registered(name, root, split_id=split_id, combineall=combineall, **options)
