@@ -1,10 +1,13 @@
-"""What all pictures share: colours, lettering and saving."""
+"""What all pictures share: colours, lettering, names and saving."""
 
 import unicodedata
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 from PIL import Image, ImageFont
+from torch import Tensor
 
 from ..errors import UserError
 from ..files import atomic_path
@@ -45,6 +48,21 @@ def wrap(text: str, face: ImageFont.FreeTypeFont, width: int, most: int) -> list
             lines.append(line[:cut].rstrip())
             rest.insert(0, line[cut:])
     return lines
+
+
+def to_picture(pixels: Tensor) -> Image.Image:
+    """An image [3, H, W] with values 0..255, for Pillow."""
+    return Image.fromarray(pixels.byte().permute(1, 2, 0).cpu().numpy())
+
+
+def distinct(stems: Iterable[str]) -> Iterator[str]:
+    """The stems, with -2, -3, ... added where a file system would take one for an earlier one."""
+    taken: set[str] = set()
+    for stem in stems:
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        name = next(name for name in names if printable(name).casefold() not in taken)
+        taken.add(printable(name).casefold())
+        yield name
 
 
 def save_picture(picture: Image.Image, path: str | Path) -> None:

@@ -1,7 +1,6 @@
 """An evaluation's ranked lists, in the order in which they were scored."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,19 @@ from ..engine.evaluation import Evaluation, labels
 from ..errors import UserError
 from ..metrics.distance import BLOCK_ROWS
 from ..progress import progress
+from .pictures import distinct
 from .strips import Match, Strip, draw_strips
 
 
 def identity(evaluation: Evaluation, pid: int) -> str:
     """A person's name in the data set, or else their number."""
     return evaluation.identities.get(pid, f"id {pid}")
+
+
+def query_name(evaluation: Evaluation, index: int) -> str:
+    """A query's person and file."""
+    query = evaluation.query[index]
+    return f"{identity(evaluation, query.pid)} · {Path(query.path).name}"
 
 
 def ranked_lists(evaluation: Evaluation, queries: Sequence[int], topk: int) -> Iterator[Strip]:
@@ -37,9 +43,7 @@ def ranked_lists(evaluation: Evaluation, queries: Sequence[int], topk: int) -> I
         outcome = "no match in the gallery, not scored"
         if own[order].any():
             outcome = f"AP {evaluation.scores.ap[index]:.1%}, first match at rank {own[order].argmax() + 1}"
-        yield Strip(
-            query.path, matches, f"{identity(evaluation, query.pid)} · {Path(query.path).name} · {outcome}"
-        )
+        yield Strip(query.path, matches, f"{query_name(evaluation, index)} · {outcome}")
 
 
 def _distances(evaluation: Evaluation, queries: Sequence[int]) -> Iterator[np.ndarray]:
@@ -52,15 +56,20 @@ def _distances(evaluation: Evaluation, queries: Sequence[int]) -> Iterator[np.nd
             yield from metrics.distance_matrix(*features, evaluation.metric).cpu().numpy()
 
 
+def worst_and_typical(evaluation: Evaluation, worst: int, typical: int) -> tuple[list[int], list[int]]:
+    """The queries of lowest AP, and others at even steps through all APs. Both lists rise."""
+    ap = evaluation.scores.ap
+    order = np.argsort(ap, kind="stable")[: np.isfinite(ap).sum()].tolist()
+    steps = (order[(2 * step + 1) * len(order) // (2 * typical)] for step in range(typical))
+    return order[:worst], [index for index in dict.fromkeys(steps) if index not in order[:worst]]
+
+
 def save_ranked_lists(evaluation: Evaluation, folder: Path, topk: int) -> None:
-    """torchreid's `test.visrank`: one JPEG for each query, named after it, with -2, -3, ... if that is taken."""
+    """torchreid's `test.visrank`: a JPEG for each query, named after it, with -2, -3, ... where need be."""
     if topk < 1:
         raise UserError(f"test.visrank_topk must be 1 or more, not {topk}.")
-    total, taken = len(evaluation.query), set()
-    for strip in progress(ranked_lists(evaluation, range(total), topk), "Drawing", total=total, unit="query"):
-        stem = Path(strip.query).stem
-        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-        name = next(name for name in names if name.casefold() not in taken)
-        taken.add(name.casefold())
+    names = list(distinct(Path(query.path).stem for query in evaluation.query))
+    strips = ranked_lists(evaluation, range(len(names)), topk)
+    for name, strip in zip(progress(names, "Drawing", unit="query"), strips):
         draw_strips([strip], Path(folder, f"{name}.jpg"))
-    print(f'Saved {total} ranked lists to "{folder}"')
+    print(f'Saved {len(names)} ranked lists to "{folder}"')

@@ -1,0 +1,42 @@
+"""Filling a template to make a page that holds its own pictures."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..files import atomic_path
+from .occlusion import SHARES
+
+
+def data_url(picture: Image.Image, lossless: bool = False) -> str:
+    """`picture` as the `src` of an image."""
+    file = io.BytesIO()
+    picture.save(file, "WEBP", lossless=lossless, quality=25 if lossless else 80, method=2)
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def write_page(path: Path, **values: Any) -> Path:
+    """Write `path` from the template of the same name. All `values` are escaped."""
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals["shares"] = SHARES
+    templates.filters |= {
+        "data_url": data_url,
+        "percent": "{:.1%}".format,
+        "rate": lambda share: f"{100 * share:g}%",
+        "number": "{:,}".format,
+    }
+    text = templates.get_template(path.name).render(values)
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
+    return path
