@@ -69,14 +69,15 @@ class Extractor:
         return np.concatenate(parts) if parts else np.empty((0, self.dim), np.float32)
 
     def batches(
-        self, images: Images, unreadable: list[UserError] | None = None
+        self, images: Images, *, total: int = 0, unreadable: list[UserError] | None = None
     ) -> Iterator[tuple[list[int], np.ndarray]]:
         """Yield each batch's positions in `images` and its features, reading only a little ahead.
 
+        `total` tells the progress bar how long a generator is.
         Given a list `unreadable`, files that cannot be read are left out and their errors added to it.
         """
         images = each_image(images)
-        with progress(None, "Embedding", total=length_hint(images) or None, unit="image") as bar:
+        with progress(None, "Embedding", total=total or length_hint(images) or None, unit="image") as bar:
             for rows, pixels in self._read(images, unreadable):
                 # Only full batches of a long call are compiled, so no other size is padded or recompiled.
                 steady = rows[0] >= COMPILE_AFTER and len(rows) == self.batch_size
@@ -91,7 +92,9 @@ class Extractor:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that decides the features. It ignores the file's name, optimiser and classifier."""
-        options = [self.model.options[key] for key in FIXED_OPTIONS] if isinstance(self.model, MSGAReID) else []
+        options = (
+            [self.model.options[key] for key in FIXED_OPTIONS] if isinstance(self.model, MSGAReID) else []
+        )
         given = self.preprocessing
         settings = [*options, given.height, given.width, *given.mean, *given.std]
         digest = hashlib.sha256(",".join(map(str, settings)).encode())
@@ -123,7 +126,10 @@ class Extractor:
 
             def start() -> _Pending:
                 return [
-                    (row, pool.submit(self._pixels, x) if isinstance(x, str | os.PathLike) else self._pixels(x))
+                    (
+                        row,
+                        pool.submit(self._pixels, x) if isinstance(x, str | os.PathLike) else self._pixels(x),
+                    )
                     for row, x in islice(numbered, self.batch_size)
                 ]
 
@@ -148,7 +154,9 @@ def _finish(pending: _Pending, unreadable: list[UserError] | None) -> dict[int, 
 
 def embed_folder(extractor: Extractor, folder: str | Path, output: str | Path) -> int:
     """Write the `features` [N, D] and `paths` [N] of a folder's images to an .npz file. Returns N."""
-    paths = images_in(folder)
-    with atomic_path(Path(output).expanduser()) as scratch, scratch.open("wb") as file:
+    paths, output = images_in(folder), Path(output).expanduser()
+    if output.suffix != ".npz":
+        raise UserError(f"The features are written as a NumPy archive, so {output} must end in .npz.")
+    with atomic_path(output) as scratch, scratch.open("wb") as file:
         np.savez(file, features=extractor(paths), paths=np.array(list(map(str, paths))))
     return len(paths)

@@ -31,7 +31,7 @@ def as_image(image: Images) -> Image.Image:
     """One path, PIL image, array or tensor as an upright RGB image."""
     if isinstance(image, str | os.PathLike):
         path = Path(image).expanduser()
-        if path.is_dir():
+        if os.path.isdir(path):  # noqa: PTH112 - Path's own raises where access is denied
             raise UserError(f"{path} is a folder. Give a list of its image files.")
         return read_image(path)
     if isinstance(image, np.ndarray | Tensor):
@@ -63,13 +63,17 @@ def _as_bytes(pixels: np.ndarray | Tensor) -> np.ndarray:
             )
         pixels = np.rint(255 * pixels.astype(np.float32).clip(0, 1)).astype(np.uint8)
     if pixels.dtype != np.uint8:
-        raise UserError(f"Pixels of type {pixels.dtype} have no set range. Give uint8, or floats from 0 to 1.")
+        raise UserError(
+            f"Pixels of type {pixels.dtype} have no set range. Give uint8, or floats from 0 to 1."
+        )
     return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
 def pixel_boxes(boxes: ArrayLike | Tensor, width: int, height: int) -> list[tuple[int, int, int, int]]:
     """Rows of x1, y1, x2, y2 as whole pixels inside a frame. A confidence and a class may follow."""
-    rows = np.array(boxes.detach().cpu().double().numpy() if torch.is_tensor(boxes) else boxes, float, ndmin=2)
+    rows = np.array(
+        boxes.detach().cpu().double().numpy() if torch.is_tensor(boxes) else boxes, float, ndmin=2
+    )
     if rows.size == 0:
         return []
     detections = rows.shape[1] in (5, 6) and ((rows[:, 4] >= 0) & (rows[:, 4] <= 1)).all()
@@ -99,3 +103,9 @@ def images_in(folder: str | Path) -> list[Path]:
     if paths := list_images(Path(folder).expanduser()):
         return paths
     raise UserError(f"{folder} holds no {FORMAT_NAMES} images. Check the path.")
+
+
+def image_files(paths: Iterable[str | Path]) -> list[Path]:
+    """These files, with each folder replaced by its images."""
+    given = (Path(path).expanduser() for path in paths)
+    return [file for path in given for file in (images_in(path) if path.is_dir() else [path])]

@@ -1,0 +1,118 @@
+"""Keeping an index in step with a folder of images."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import UserError
+from ..progress import progress
+from .extractor import Extractor
+from .inputs import images_in
+from .store import About, Block, Store, open_store
+
+SAVE_SECONDS = 1.0  # the most work, beyond one batch, that a kill can cost
+
+
+@dataclass
+class Update:
+    """What a run did. A changed file counts as `added`; unreadable ones are left out of the index."""
+
+    added: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    unreadable: list[UserError] = field(default_factory=list)
+
+
+def update_index(extractor: Extractor, folder: str | Path, index: str | Path) -> Update:
+    """Create `index` or bring it up to date: embed new and changed images, and drop deleted ones."""
+    folder = Path(folder).expanduser().resolve()
+    depth = len(folder.parts)
+    files = {"/".join(path.parts[depth:]): path for path in images_in(folder)}
+    update = Update()
+    with open_store(index, create=True) as store:
+        if store.about:
+            store.about.check_model(extractor.fingerprint, extractor.checkpoint, store.path)
+            _check_folder(store, store.about.folder, folder, files)
+        store.describe(
+            About(extractor.fingerprint, extractor.dim, extractor.model_name, extractor.checkpoint, folder)
+        )
+        _drop_stale(store, files, update)
+        _add(store, files, extractor, update)
+    return update
+
+
+def _check_folder(store: Store, old: Path, new: Path, files: dict[str, Path]) -> None:
+    """Another folder would empty the index, so it is taken only for the old one after a move."""
+    if old.resolve() == new:
+        return
+    known = [name in files for _, names, _ in store.listing() for name in names]
+    if known and (old.exists() or 2 * sum(known) < len(known)):
+        raise UserError(f"{store.path} is the index of {old}. Give that folder, or another index for {new}.")
+
+
+def _stamp(path: Path, known: list[int] | None = None) -> list[int]:
+    """Size, mtime, ctime and a hash of the content, which is read only if the first three are not `known`."""
+    try:
+        status = path.stat()
+        seen = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        if known and known[:3] == seen:
+            return known
+        digest = hashlib.sha256()
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+    except OSError:  # matches no stored file, and reading it as an image will name the cause
+        return [-1, 0, 0, 0]
+    return [*seen, int.from_bytes(digest.digest()[:8], "little", signed=True)]
+
+
+def _drop_stale(store: Store, files: dict[str, Path], update: Update) -> None:
+    """Take deleted and changed images out of the store, and unchanged ones out of `files`."""
+    for key, names, old in progress(store.listing(), "Checking", unit="block"):
+        new, keep = old.copy(), np.zeros(len(names), bool)
+        for row, (name, known) in enumerate(zip(names, old.tolist())):
+            if name not in files:
+                update.removed += 1
+                continue
+            new[row] = stamp = _stamp(files[name], known)
+            if stamp[3] == known[3]:
+                keep[row] = True
+                update.unchanged += 1
+                del files[name]
+        if not (keep.all() and np.array_equal(old, new)):
+            store.revise(key, names, new, keep)
+
+
+def _add(store: Store, files: dict[str, Path], extractor: Extractor, update: Update) -> None:
+    """Embed `files`, saving as it goes and whatever stops it."""
+    names, stamps = list(files), np.empty((len(files), 4), np.int64)
+    unsaved: list[tuple[list[int], np.ndarray]] = []
+
+    def stamped() -> Iterator[
+        Path
+    ]:  # stamped before it is embedded, so a change in between is seen next time
+        for row, path in enumerate(files.values()):
+            stamps[row] = _stamp(path)
+            yield path
+
+    def save() -> None:
+        batches, unsaved[:] = unsaved[:], []
+        if rows := [row for some, _ in batches for row in some]:
+            store.append(
+                Block([names[row] for row in rows], stamps[rows], np.vstack([b[1] for b in batches]))
+            )
+            update.added += len(rows)
+
+    saved = time.monotonic()
+    try:
+        for batch in extractor.batches(stamped(), total=len(files), unreadable=update.unreadable):
+            unsaved.append(batch)
+            if time.monotonic() - saved >= SAVE_SECONDS:
+                save()
+                saved = time.monotonic()
+    finally:
+        save()

@@ -1,0 +1,159 @@
+"""The index file: an SQLite database of images in blocks, so that a million load in a thousand reads.
+
+docs/inference.md describes the format.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import UserError
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"MSGA", "big")
+BLOCK_ROWS = 1024  # the last block grows until it has this many images
+
+_SCHEMA = (
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "CREATE TABLE about (fingerprint TEXT, dim INTEGER, model_name TEXT, checkpoint BLOB, folder BLOB)",
+    "CREATE TABLE blocks (id INTEGER PRIMARY KEY, names BLOB, stamps BLOB, features BLOB)",
+)
+
+
+class About(NamedTuple):
+    """The model that made an index's features, where its checkpoint was, and the images' folder."""
+
+    fingerprint: str
+    dim: int
+    model_name: str | None
+    checkpoint: Path
+    folder: Path
+
+    def check_model(self, fingerprint: str, checkpoint: Path, index: Path) -> None:
+        """Features of two models cannot be compared, so any other is refused."""
+        if fingerprint != self.fingerprint:
+            raise UserError(
+                f"{index} was built with another model than the one now in {checkpoint}. Give the "
+                f"checkpoint that was then at {self.checkpoint}, or build a new index."
+            )
+
+
+class Block(NamedTuple):
+    """Paths below the folder; size, mtime, ctime and content hash [N, 4] (int64); features [N, D]."""
+
+    names: list[str]
+    stamps: np.ndarray
+    features: np.ndarray
+
+
+class Store:
+    """An open index. `about` is None until a new one has been described."""
+
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path, self._sql = path, connection.execute
+        self._seen = self._one("PRAGMA data_version")
+        self.about: About | None = None
+        if not self._one("SELECT count(*) FROM sqlite_master"):
+            return
+        if self._one("PRAGMA application_id") != APPLICATION_ID:
+            raise UserError(f"{path} is a database, but not a gallery index. Give another file.")
+        if (version := self._one("PRAGMA user_version")) != FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format version {version}, from a later release. Upgrade torchreid-msga."
+            )
+        fingerprint, dim, name, checkpoint, folder = self._sql("SELECT * FROM about").fetchone()
+        self.about = About(fingerprint, dim, name, Path(os.fsdecode(checkpoint)), Path(os.fsdecode(folder)))
+
+    def _one(self, query: str) -> int:
+        return self._sql(query).fetchone()[0]
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """One transaction. A second writer would add the same images twice, so the overtaken one stops."""
+        with self._sql("BEGIN IMMEDIATE").connection:
+            if self._one("PRAGMA data_version") != self._seen:
+                raise UserError(f"Another process is updating {self.path}. Run this again when it has ended.")
+            yield
+
+    def describe(self, about: About) -> None:
+        if self.about is None:
+            self._sql("PRAGMA page_size = 32768")
+        self._sql("PRAGMA secure_delete = ON")  # a removed person's features do not linger in free pages
+        with self._writing():
+            for statement in ("DELETE FROM about",) if self.about else _SCHEMA:
+                self._sql(statement)
+            self._sql("INSERT INTO about VALUES (?, ?, ?, ?, ?)", (*about[:3], *map(os.fsencode, about[3:])))
+        self.about = about
+
+    def listing(self, *, last_only: bool = False) -> list[tuple[int, list[str], np.ndarray]]:
+        """Each block's id, names and stamps."""
+        rows = self._sql("SELECT id, names, stamps FROM blocks ORDER BY id" + " DESC LIMIT 1" * last_only)
+        return [
+            (key, os.fsdecode(names).split("\0"), np.frombuffer(stamps, "<i8").reshape(-1, 4))
+            for key, names, stamps in rows
+        ]
+
+    def features(self, key: int, count: int) -> np.ndarray:
+        """The features [count, D] of one block."""
+        (blob,) = self._sql("SELECT features FROM blocks WHERE id = ?", (key,)).fetchone()
+        if self.about is None or len(blob) != 4 * count * self.about.dim:
+            raise sqlite3.DatabaseError("a block has the wrong length")
+        return np.frombuffer(blob, "<f4").reshape(count, -1)
+
+    def load(self) -> tuple[list[str], np.ndarray]:
+        """All names and features [N, D], as they stood at one moment."""
+        with self._sql("BEGIN").connection:
+            listing = self.listing()
+            names = [name for _, some, _ in listing for name in some]
+            features, start = np.empty((len(names), self.about.dim if self.about else 0), np.float32), 0
+            for key, some, _ in listing:
+                features[start : start + len(some)] = self.features(key, len(some))
+                start += len(some)
+        return names, features
+
+    def revise(self, key: int, names: list[str], stamps: np.ndarray, keep: np.ndarray) -> None:
+        """Give a block these stamps, and drop its images where `keep` [N] is false."""
+        with self._writing():
+            kept = [name for name, wanted in zip(names, keep) if wanted]
+            self._put(key, Block(kept, stamps[keep], self.features(key, len(names))[keep]))
+
+    def append(self, block: Block) -> None:
+        with self._writing():
+            for key, names, stamps in self.listing(last_only=True):
+                if len(names) < BLOCK_ROWS:
+                    features = np.vstack([self.features(key, len(names)), block.features])
+                    self._put(key, Block(names + block.names, np.vstack([stamps, block.stamps]), features))
+                    return
+            self._put(None, block)
+
+    def _put(self, key: int | None, block: Block) -> None:
+        self._sql("DELETE FROM blocks WHERE id = ?", (key,))
+        if block.names:
+            blobs = block.stamps.astype("<i8").tobytes(), block.features.astype("<f4").tobytes()
+            self._sql(
+                "INSERT INTO blocks VALUES (?, ?, ?, ?)", (key, os.fsencode("\0".join(block.names)), *blobs)
+            )
+
+
+@contextmanager
+def open_store(path: str | Path, *, create: bool = False) -> Iterator[Store]:
+    """Open an index. SQLite's errors, in the block as well, become messages."""
+    path = Path(path).expanduser()
+    if not (create or path.is_file()):
+        raise UserError(f"No index at {path}. Check the path, or build it with `torchreid-msga index`.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path.absolute(), timeout=60, isolation_level=None)) as connection:
+            yield Store(path, connection)
+    except (sqlite3.OperationalError, OSError) as error:
+        raise UserError(
+            f"Cannot use the index {path}: {error}. Check its path, permissions and disk."
+        ) from error
+    except sqlite3.DatabaseError as error:
+        raise UserError(f"{path} is damaged or not a gallery index ({error}). Give another file.") from error
