@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -59,8 +58,10 @@ def _render(figure: Any) -> Image.Image:
 
 
 def _plot(axes: Any, lines: Lines, *, percent: bool = True, **settings: Any) -> None:
-    for (label, (x, y)), colour, marker in zip(lines.items(), cycle(COLOURS), cycle(MARKERS)):
-        axes.plot(x, y, label=label, color=colour, marker=marker, markevery=-(-len(x) // 12))
+    for number, (label, (x, y)) in enumerate(lines.items()):
+        style = {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+        step = -(-len(x) // 12)
+        axes.plot(x, y, label=label, markevery=(number * step // len(lines), step), **style)
     axes.set(**settings)
     axes.set_ylim(bottom=0)
     if percent:

@@ -15,7 +15,6 @@ from ..engine.runtime import Runtime, pick_device
 from ..engine.weights import load_model
 from ..errors import UserError
 from ..files import atomic_path
-from ..progress import progress
 from .charts import comparison_chart
 from .occlusion import SHARES, can_cover, occlusion_curves
 from .page import write_page
@@ -47,7 +46,8 @@ def compare_occlusion(
     curves = {}
     with atomic_path(folder / "occlusion.json") as scratch:  # an unwritable folder shows before the work
         scratch.touch()
-        for path in progress(list(loaded), "Comparing", unit="checkpoint"):
+        for path in list(loaded):
+            print(f"##### {path} #####")
             model, preprocessing, cameras = loaded.pop(path)
             runtime = Runtime(model, where, compile=False)
             evaluation = _evaluate(runtime, preprocessing, cameras, dataset, root)

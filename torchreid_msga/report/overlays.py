@@ -42,10 +42,8 @@ def explained_row(
         for number, maps in layers:
             shown[f"attention\nlayer {number}"] = _glow(pixels, to_pixels(model, maps.attention, size))
         for number, maps in layers:
-            lit = to_pixels(model, maps.neighbours, size, "nearest").cpu()
-            shown[f"neighbours\nlayer {number}"] = _outlined(
-                to_picture(pixels * (0.15 + 0.85 * lit)), model, patch
-            )
+            joined = to_pixels(model, maps.neighbours, size, "nearest").cpu()
+            shown[f"neighbours\nlayer {number}"] = _outlined(_veiled(pixels, joined), model, patch)
     return Row(caption, [Tile(fit(picture), name) for name, picture in shown.items()])
 
 
@@ -55,6 +53,13 @@ def _glow(pixels: Tensor, values: Tensor) -> Image.Image:
 
     colours = colormaps["inferno"]((values / values.max().clamp(min=1e-30)).cpu().numpy(), bytes=True)
     return Image.blend(to_picture(pixels).convert("L").convert("RGB"), Image.fromarray(colours[..., :3]), 0.6)
+
+
+def _veiled(pixels: Tensor, clear: Tensor) -> Image.Image:
+    """Hatch the image where `clear` [H, W] is 0. A plain shade could be taken for dark clothes."""
+    height, width = clear.shape
+    diagonal = (torch.arange(height)[:, None] + torch.arange(width)) * 24 // height
+    return to_picture(pixels.float().lerp(25.0 + 35 * (diagonal % 2), 0.85 * (1 - clear)))
 
 
 def _outlined(picture: Image.Image, model: MSGAReID, patch: Size) -> Image.Image:

@@ -37,12 +37,13 @@ def ranked_lists(evaluation: Evaluation, queries: Sequence[int], topk: int) -> I
         order = np.lexsort((own, distances))
         order = order[~(own & (camids == query.camid))[order]]
         matches = [
-            Match(evaluation.gallery[i].path, f"{rank}. {identity(evaluation, int(pids[i]))}", bool(own[i]))
+            Match(evaluation.gallery[i].path, f"#{rank} · {identity(evaluation, int(pids[i]))}", bool(own[i]))
             for rank, i in enumerate(order[:topk], 1)
         ]
         outcome = "no match in the gallery, not scored"
-        if own[order].any():
-            outcome = f"AP {evaluation.scores.ap[index]:.1%}, first match at rank {own[order].argmax() + 1}"
+        if len(ranks := 1 + np.flatnonzero(own[order])):
+            found = f"{len(ranks)} matches, the first" if len(ranks) > 1 else "one match,"
+            outcome = f"AP {evaluation.scores.ap[index]:.1%}, {found} at rank {ranks[0]}"
         yield Strip(query.path, matches, f"{query_name(evaluation, index)} · {outcome}")
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image
 
 from ..data.preprocessing import Preprocessing
+from ..data.samples import Sample
 from ..data.views import Views
-from ..engine.evaluation import Evaluation
+from ..engine.evaluation import Evaluation, labels
 from ..engine.runtime import Runtime
 from ..progress import progress
 from . import charts
@@ -47,8 +48,7 @@ def write_report(
     runtime = copy.copy(runtime)
     runtime.compiled = None  # a batch of another size would be compiled anew
     runtime.model.eval()
-    gallery = evaluations[0].gallery
-    viewed = view_rows([gallery[i] for i in some_of(np.arange(len(gallery)), VIEWED)], preprocessing, views)
+    viewed = view_rows(_people(evaluations[0]), preprocessing, views)
     figures = {
         "loss": charts.history_chart(history, charts.LOSSES, "Loss"),
         "map": charts.history_chart(history, charts.SCORES, "Scores"),
@@ -57,7 +57,7 @@ def write_report(
     _save(figures, Path(folder), "")
     slugs = distinct(re.sub(r"[^\w.-]", "_", evaluation.name) for evaluation in evaluations)
     sets = []
-    for evaluation, slug in zip(progress(evaluations, "Reporting", unit="data set"), slugs):
+    for evaluation, slug in zip(evaluations, slugs):
         sets.append(_test_set(evaluation, runtime, preprocessing))
         _save(sets[-1]["figures"], Path(folder), f"-{slug}")
     return write_page(
@@ -75,6 +75,12 @@ def write_report(
     )
 
 
+def _people(evaluation: Evaluation) -> list[Sample]:
+    """A few gallery images of queried identities, since queries may be occluded and distractors empty."""
+    q_pids, g_pids, *_ = labels(evaluation.query, evaluation.gallery)
+    return [evaluation.gallery[i] for i in some_of(np.flatnonzero(np.isin(g_pids, q_pids)), VIEWED)]
+
+
 def _save(figures: dict[str, Image.Image | None], folder: Path, suffix: str) -> None:
     for name, picture in figures.items():
         if picture:
@@ -88,7 +94,7 @@ def _test_set(evaluation: Evaluation, runtime: Runtime, preprocessing: Preproces
     ranked = [strip.row() for strip in ranked_lists(evaluation, worst + typical, TOP_K)]
     explained = [
         explained_row(runtime, preprocessing, evaluation.query[index], query_name(evaluation, index))
-        for index in (worst[:1] + typical[::2] if typical else worst)
+        for index in progress(worst[:1] + typical[::2] if typical else worst, "Explaining", unit="image")
     ]
 
     features = evaluation.query_features, evaluation.gallery_features

@@ -64,7 +64,7 @@ def _trace(model: nn.Module, images: Tensor, camera: Tensor | None) -> tuple[Ten
 def choose_patch(model: MSGAReID, size: Size, patch: Size | None) -> Size:
     """`patch`, if the model has it at this image size; by default, one on a standing person's chest."""
     rows, columns = patch_grid(size, model.backbone.patch, model.backbone.stride)
-    row, column = patch or (rows // 3, columns // 2)
+    row, column = patch or (2 * rows // 5, columns // 2)
     if not (0 <= row < rows and 0 <= column < columns):
         raise UserError(
             f"There is no patch {row} {column}. Choose a row from 0 to {rows - 1} "
