@@ -25,7 +25,7 @@ from ..progress import progress
 from .extractor import Extractor
 from .int8 import quantize_
 
-OPSET = 18
+OPSET, INT8_OPSET = 18, 20  # older runtimes read 18; 20 has GELU as one fast operator
 CHECKED_BATCHES = (1, 3, 7)  # the model is traced with a batch of 2
 
 
@@ -99,7 +99,7 @@ def _convert(extractor: Extractor, int8: bool) -> Any:
                 input_names=["images"],
                 output_names=["features"],
                 dynamic_shapes=({0: "batch"},),
-                opset_version=OPSET,
+                opset_version=INT8_OPSET if int8 else OPSET,
                 dynamo=True,
                 verbose=False,
             )

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
@@ -71,25 +70,28 @@ def _as_bytes(pixels: np.ndarray | Tensor) -> np.ndarray:
 
 def pixel_boxes(boxes: ArrayLike | Tensor, width: int, height: int) -> list[tuple[int, int, int, int]]:
     """Rows of x1, y1, x2, y2 as whole pixels inside a frame. A confidence and a class may follow."""
-    rows = np.array(
-        boxes.detach().cpu().double().numpy() if torch.is_tensor(boxes) else boxes, float, ndmin=2
+    form = (
+        "Boxes must be rows of x1, y1, x2, y2, with at most a confidence from 0 to 1 and a class after "
+        "them. Give those four columns alone."
     )
+    try:
+        rows = np.array(boxes.tolist() if isinstance(boxes, Tensor) else boxes, float, ndmin=2)
+    except (ValueError, TypeError) as error:
+        raise UserError(form) from error
     if rows.size == 0:
         return []
     detections = rows.shape[1] in (5, 6) and ((rows[:, 4] >= 0) & (rows[:, 4] <= 1)).all()
     if rows.ndim != 2 or not (rows.shape[1] == 4 or detections):
-        raise UserError(
-            f"Boxes of shape {rows.shape} are not rows of x1, y1, x2, y2, with at most a confidence from 0 "
-            "to 1 and a class after them. Give those four columns alone."
-        )
+        raise UserError(f"{form} These have the shape {rows.shape}.")
     rows = rows[:, :4]
     size = np.array([width, height])
     low, high = rows[:, :2].clip(0, size), rows[:, 2:].clip(0, size)
     empty = ~(np.isfinite(rows).all(1) & (low < high).all(1))
     if empty.any():
         raise UserError(
-            f"Box {empty.argmax()}, {rows[empty.argmax()].tolist()}, covers no part of a frame {width} wide and "
-            f"{height} high. Boxes are x1, y1, x2, y2 in pixels: drop those that are empty or wholly outside."
+            f"Box {empty.argmax()}, {rows[empty.argmax()].tolist()}, covers no part of a frame {width} "
+            f"wide and {height} high. Boxes are x1, y1, x2, y2 in pixels: drop those that are empty or "
+            "wholly outside."
         )
     if np.abs(rows).max() < 1.5:
         raise UserError("The boxes look like fractions of the frame. Multiply them by its width and height.")

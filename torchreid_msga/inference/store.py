@@ -57,6 +57,8 @@ class Store:
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path, self._sql = path, connection.execute
+        self._sql("PRAGMA page_size = 32768")  # of a new file
+        self._sql("PRAGMA secure_delete = ON")  # a removed person's features do not linger in free pages
         self._seen = self._one("PRAGMA data_version")
         self.about: About | None = None
         if not self._one("SELECT count(*) FROM sqlite_master"):
@@ -82,9 +84,6 @@ class Store:
             yield
 
     def describe(self, about: About) -> None:
-        if self.about is None:
-            self._sql("PRAGMA page_size = 32768")
-        self._sql("PRAGMA secure_delete = ON")  # a removed person's features do not linger in free pages
         with self._writing():
             for statement in ("DELETE FROM about",) if self.about else _SCHEMA:
                 self._sql(statement)
@@ -108,10 +107,12 @@ class Store:
 
     def load(self) -> tuple[list[str], np.ndarray]:
         """All names and features [N, D], as they stood at one moment."""
+        if self.about is None:
+            return [], np.empty((0, 0), np.float32)
         with self._sql("BEGIN").connection:
             listing = self.listing()
             names = [name for _, some, _ in listing for name in some]
-            features, start = np.empty((len(names), self.about.dim if self.about else 0), np.float32), 0
+            features, start = np.empty((len(names), self.about.dim), np.float32), 0
             for key, some, _ in listing:
                 features[start : start + len(some)] = self.features(key, len(some))
                 start += len(some)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from .distance import fill_distances
-from .inputs import Array, as_features, check_count
+from .inputs import Array, as_features, check_count, check_finite
 
 _QUERY_ROWS = 1024
 _BLOCK = 1 << 24  # distances held at a time
@@ -28,7 +28,7 @@ def nearest(query: Array, gallery: Array, k: int, metric: str = "euclidean") -> 
         indices = best.long()
         for number, tile in enumerate(gallery.split(columns)):
             out = buffer[: len(block) * len(tile)].view(len(block), len(tile))
-            values, found = smallest(fill_distances(out, block, tile, metric), k)
+            values, found = _nearest_in_tile(out, block, tile, k, metric)
             best, kept = smallest(torch.cat([best, values], 1), k)
             indices = torch.cat([indices, found + number * columns], 1).gather(1, kept)
         indices, order = indices.sort()
@@ -36,6 +36,18 @@ def nearest(query: Array, gallery: Array, k: int, metric: str = "euclidean") -> 
         results.append((best, indices.gather(1, order)))
     distances, neighbours = (torch.cat(parts).cpu().numpy() for parts in zip(*results))
     return distances, neighbours
+
+
+def _nearest_in_tile(out: Tensor, query: Tensor, tile: Tensor, k: int, metric: str) -> tuple[Tensor, Tensor]:
+    """A search by inner product is all matrix product, and on a CPU numpy's is quicker than torch's."""
+    if not (metric == "dot" and out.is_cpu and tile.dtype == torch.float32):
+        return smallest(fill_distances(out, query, tile, metric), k)
+    check_finite(query.square().sum(1), "features")
+    with np.errstate(all="ignore"):
+        np.matmul(-query.numpy(), tile.numpy().T, out=out.numpy())
+    check_finite(out[:1], "features")  # one query's products are finite only if the gallery is
+    values, found = smallest(out, k)
+    return 1 + values, found
 
 
 def smallest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
