@@ -92,7 +92,7 @@ def history_chart(history: Sequence[dict], names: dict[str, str], title: str) ->
 
 
 def cmc_chart(cmc: np.ndarray) -> Image.Image:
-    """Figure 5: the share of queries that have a match by each rank."""
+    """The share of queries that have a match by each rank."""
     with _figure() as figure:
         axes, ranks = figure.subplots(), np.arange(1, len(cmc) + 1)
         _plot(axes, {"CMC": (ranks, cmc)}, title="CMC", xlabel="rank", ylabel="queries matched")
@@ -139,7 +139,9 @@ def occlusion_chart(curves: OcclusionCurves) -> Image.Image:
 def comparison_chart(models: Mapping[str, OcclusionCurves]) -> Image.Image:
     """A panel for each direction, with a line for each model. They are numbered, as in the page's tables."""
     with _figure(11, 3.5 + 0.2 * len(models)) as figure:
-        named = {f"{number}. {printable(name)}": c for number, (name, c) in enumerate(models.items(), 1)}
+        named = {
+            f"{number}. {printable(name)[-120:]}": c for number, (name, c) in enumerate(models.items(), 1)
+        }
         for axes, direction in zip(figure.subplots(1, len(DIRECTIONS)), DIRECTIONS):
             _plot_occlusion(
                 axes, {name: c.mAP[direction] for name, c in named.items()}, f"From the {direction}"

@@ -99,7 +99,8 @@ def _evaluate(
     data = MSGADataManager(str(root), name, name, use_gpu=False, test_only=True, cameras=cameras)
     query, gallery = (data.test_loader[name][part].dataset.samples for part in ("query", "gallery"))
     features = embed(runtime, preprocessing, [*query, *gallery]).split([len(query), len(gallery)])
-    scores = metrics.score_features(*features, *labels(query, gallery), metric=METRIC)
+    q_pids, g_pids, q_camids, g_camids = labels(query, gallery)
+    scores = metrics.score_features(features[0], features[1], q_pids, g_pids, q_camids, g_camids, METRIC)
     evaluation = Evaluation(
         name, query, gallery, features[0], features[1], METRIC, scores, notes=data.splits[name].notes
     )

@@ -72,5 +72,6 @@ def _draw_row(row: Row, width: int) -> Image.Image:
             colour, sign = (RIGHT, "✓") if tile.correct else (WRONG, "✕")
             pen.rectangle([left, top, left + WIDTH - 1, bottom], outline=colour, width=4)
             pen.rectangle([left, top, left + BADGE, top + BADGE], colour)
-            pen.text((left + BADGE // 2 + 1, top + BADGE // 2 + 1), sign, "white", font(20, bold=True), "mm")
+            centre = left + BADGE // 2 + 1, top + BADGE // 2 + 1
+            pen.text(centre, sign, "white", font(18, bold=True), "mm", stroke_width=1)
     return picture
