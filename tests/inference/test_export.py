@@ -2,21 +2,23 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import timm
 import torch
 
 from tests.inference.support import write_checkpoint, write_osnet
+from tests.support import path_from_environment
+from torchreid_msga.data.datasets import load_splits
 from torchreid_msga.data.images import read_image, resize_to_bytes
 from torchreid_msga.data.preprocessing import Preprocessing
 from torchreid_msga.errors import UserError
 from torchreid_msga.inference import Extractor, export, export_onnx
 from torchreid_msga.inference.int8 import quantize_weight
+from torchreid_msga.metrics import score_features
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def shallow(monkeypatch):
     """Exporting takes time by the block, so the backbone gets one."""
-    import timm
-
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda *args, **options: create(*args, depth=1, **options))
 
@@ -25,8 +27,12 @@ def run_like_a_tracker(path, files):
     session = onnxruntime.InferenceSession(path)
     (given,), (made,) = session.get_inputs(), session.get_outputs()
     assert (given.name, given.shape[:2], made.shape[0]) == ("images", ["batch", 3], "batch")
-    pixels = torch.stack([resize_to_bytes(read_image(file), *given.shape[2:]) for file in files])
-    features = session.run(None, {"images": Preprocessing().normalize(pixels).numpy()})[0]
+
+    def run(some):
+        pixels = torch.stack([resize_to_bytes(read_image(file), *given.shape[2:]) for file in some])
+        return session.run(None, {"images": Preprocessing().normalize(pixels).numpy()})[0]
+
+    features = np.vstack([run(files[start : start + 16]) for start in range(0, len(files), 16)])
     assert made.shape[1] == features.shape[1]
     return features
 
@@ -40,7 +46,7 @@ def run_like_a_tracker(path, files):
     ],
     ids=["literal", "plain_with_own_size_and_statistics", "osnet"],
 )
-def test_the_file_gives_the_extractors_features(tmp_path, crops, options):
+def test_the_file_gives_the_extractors_features(tmp_path, crops, shallow, options):
     path, name = tmp_path / "model.pth", None if options else "osnet_x0_25"
     write_checkpoint(path, **options) if options else write_osnet(path)
     export_onnx(path, output := tmp_path / "out" / "m.onnx", model_name=name)
@@ -53,7 +59,7 @@ def test_the_file_gives_the_extractors_features(tmp_path, crops, options):
     onnx.checker.check_model(output)
 
 
-def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops):
+def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops, shallow):
     contents = torch.load(path := write_checkpoint(tmp_path / "model.pth", layers=2))
     contents["model"]["options"]["aggregation"] = "scatter"  # as if trained so
     torch.save(contents, path)
@@ -62,7 +68,7 @@ def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops):
     features = run_like_a_tracker(output, files)
     assert (features * Extractor(path, "cpu")(files)).sum(1).min() > 0.999
     np.testing.assert_allclose(run_like_a_tracker(output, files[4:5]), features[4:5], atol=1e-5)
-    assert [node.op_type for node in onnx.load(output).graph.node].count("MatMulIntegerToFloat") == 4 + 6
+    assert [node.op_type for node in onnx.load(output).graph.node].count("MatMulIntegerToFloat") == 6 + 6
 
 
 def test_quantised_weights_cannot_saturate_16_bits():
@@ -74,7 +80,7 @@ def test_quantised_weights_cannot_saturate_16_bits():
         assert 255 * (sign * whole.int()).relu().unflatten(1, (-1, 2)).sum(2).max() < 2**15
 
 
-def test_a_file_that_is_wrong_in_some_batches_does_not_replace_the_earlier_one(tmp_path, monkeypatch):
+def test_a_file_that_is_wrong_in_some_batches_replaces_nothing(tmp_path, monkeypatch, shallow):
     def forward(self, images):  # an image's feature leaks into the others'
         features = sound(self, images)
         return features + 0.01 * (features - features.mean(0))
@@ -85,3 +91,23 @@ def test_a_file_that_is_wrong_in_some_batches_does_not_replace_the_earlier_one(t
     with pytest.raises(UserError, match="differs from PyTorch"):
         export_onnx(path := write_checkpoint(tmp_path / "model.pth", layers=0), output)
     assert output.read_text() == "earlier" and set(tmp_path.iterdir()) == {path, output}
+
+
+def test_int8_loses_at_most_half_a_point_of_map_on_market(tmp_path):
+    """Prints both scores under `pytest -s`."""
+    path = path_from_environment("MSGA_CHECKPOINT")
+    data = load_splits("market1501", path_from_environment("MSGA_DATA_ROOT"))
+    (queries, q_pids, q_camids), (gallery, g_pids, g_camids) = zip(*data.query), zip(*data.gallery)
+    print(export_onnx(path, output := tmp_path / "m.onnx", int8=True))
+    full, quantised = (
+        Extractor(path, precision="fp32")(queries + gallery),
+        run_like_a_tracker(output, queries + gallery),
+    )
+    before, after = (
+        100 * score_features(*np.split(features, [len(queries)]), q_pids, g_pids, q_camids, g_camids).mAP
+        for features in (full, quantised)
+    )
+    print(
+        f"mAP {before:.2f} in fp32, {after:.2f} in int8; mean cosine {(full * quantised).sum(1).mean():.4f}"
+    )
+    assert after >= before - 0.5

@@ -167,3 +167,11 @@ def test_a_diverged_model_is_named(checkpoint, tmp_path):
     torch.save(contents, tmp_path / "diverged")
     with pytest.raises(UserError, match="diverged hold NaN"):
         Extractor(tmp_path / "diverged", "cpu")(FRAME)
+
+
+def test_the_fingerprint_is_the_one_that_stored_indexes_hold(checkpoint, tmp_path):
+    contents = torch.load(checkpoint)
+    for number, (_, value) in enumerate(sorted(contents["state_dict"].items())):
+        value.fill_(number)
+    torch.save(contents, tmp_path / "counted")
+    assert Extractor(tmp_path / "counted", "cpu").fingerprint[:16] == "a13d3d71d0d8113c"

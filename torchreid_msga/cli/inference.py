@@ -104,5 +104,6 @@ def _search(args: argparse.Namespace) -> None:
 
 
 def _export(args: argparse.Namespace) -> None:
+    print("Exporting and checking, which can take a minute", file=sys.stderr)
     found = export_onnx(args.checkpoint, args.output, model_name=args.model, int8=args.int8)
     print(f"Wrote {args.output}. In ONNX Runtime its features lie within {found.worst:.2g} of PyTorch's.")

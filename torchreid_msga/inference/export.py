@@ -69,9 +69,8 @@ def export_onnx(
         raise UserError(
             f"--int8 is for MSGA models, and {checkpoint} holds a CNN. Export it without that flag."
         )
-    with atomic_path(output) as scratch, progress(None, "Exporting", total=2, unit="step") as bar:
+    with atomic_path(output) as scratch:
         scratch.write_bytes(_convert(extractor, int8).SerializeToString())
-        bar.update()
         return _check(scratch, extractor, int8)
 
 
@@ -129,7 +128,7 @@ def _check(path: Path, extractor: Extractor, int8: bool) -> Difference:
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         runs = [
             np.concatenate([session.run(None, {"images": part.numpy()})[0] for part in inputs.split(batch)])
-            for batch in CHECKED_BATCHES
+            for batch in progress(CHECKED_BATCHES, "Checking", unit="batch size")
         ]
         distances = np.linalg.norm(np.reshape(runs, (len(runs), *expected.shape)) - expected, axis=2)
     except Exception as error:  # ONNX Runtime's exceptions share no other base

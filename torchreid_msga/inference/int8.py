@@ -4,13 +4,24 @@ Each token is scaled by its own range. One range for a whole batch, as in plain 
 lets a ViT's few huge tokens cost all others their precision, and ties a feature to its batch.
 """
 
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from ..models import MSGAReID
 
-_GELU_FLOOR = 0.17  # GELU is never below minus this
-_GELU_ZERO = 16  # so its outputs need only these few steps below zero
+
+class Range(NamedTuple):
+    """How inputs map to bytes: the byte that stands for 0, and the least step from one byte to the next."""
+
+    zero: int
+    least_step: float = 1e-12
+
+
+SIGNED = Range(128)
+AFTER_RELU = Range(0)
+AFTER_GELU = Range(16, 0.17 / 16)  # GELU is never below -0.17
 
 
 def quantize_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -24,55 +35,89 @@ def quantize_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
     return (weight / scale[:, None]).round().to(torch.int8), scale
 
 
-class Int8Linear(nn.Module):
-    """Stands in for `linear` during export, and computes nothing in PyTorch.
+def quantize_tokens(tokens: Tensor, kind: Range) -> tuple[Tensor, Tensor]:
+    """Tokens [B, N, D] as bytes [B, N, D] and each token's step [B, N, 1]."""
+    peak = (tokens.abs() if kind == SIGNED else tokens).amax(-1, keepdim=True)
+    step = (peak / (255 - kind.zero)).clamp(min=kind.least_step)
+    rows, steps = tokens.flatten(0, 1), step.flatten()
+    inputs = rows, steps, torch.full_like(steps, kind.zero, dtype=torch.uint8)
+    as_bytes = torch.onnx.ops.symbolic(
+        "::QuantizeLinear", inputs, {"axis": 0}, dtype=torch.uint8, shape=rows.shape
+    )
+    return as_bytes.view(tokens.shape), step
 
-    `zero` is the byte that stands for an input of 0: 128 for signed inputs, less after an activation.
-    """
+
+def _runtime_operator(name: str, inputs: tuple, shape: tuple, **attributes: Any) -> Tensor:
+    """One of ONNX Runtime's own operators. In PyTorch it computes nothing."""
+    return torch.onnx.ops.symbolic(
+        f"com.microsoft::{name}", inputs, attributes, dtype=torch.float32, shape=shape, version=1
+    )
+
+
+class Int8Linear(nn.Module):
+    """Stands in for a linear map during export."""
 
     weight: Tensor
     scale: Tensor
 
-    def __init__(self, linear: nn.Linear, zero: int) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, kind: Range = SIGNED) -> None:
         super().__init__()
-        weight, scale = quantize_weight(linear.weight.detach())
+        weight, scale = quantize_weight(weight.detach())
         self.register_buffer("weight", weight.T.contiguous())
         self.register_buffer("scale", scale)
-        self.bias, self.zero = linear.bias, zero
+        self.bias, self.kind = bias, kind
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2)
-        peak = (rows.abs() if self.zero == 128 else rows).amax(1)
-        step = (peak / (255 - self.zero)).clamp(
-            min=_GELU_FLOOR / _GELU_ZERO if self.zero == _GELU_ZERO else 1e-12
-        )
-        zeros = torch.full_like(step, self.zero, dtype=torch.uint8)
-        as_bytes = torch.onnx.ops.symbolic(
-            "::QuantizeLinear", (rows, step, zeros), {"axis": 0}, dtype=torch.uint8, shape=rows.shape
-        )
-        product = torch.onnx.ops.symbolic(
-            "com.microsoft::MatMulIntegerToFloat",
-            (
-                as_bytes,
-                self.weight,
-                torch.tensor(1.0),
-                self.scale,
-                torch.tensor(self.zero, dtype=torch.uint8),
-            ),
-            dtype=torch.float32,
-            shape=(rows.shape[0], len(self.scale)),
-            version=1,
-        )
-        outputs = (product * step[:, None]).unflatten(0, inputs.shape[:-1])
+    def product(self, as_bytes: Tensor, step: Tensor) -> Tensor:
+        """The map without its bias, of `quantize_tokens`'s result."""
+        zero = torch.tensor(self.kind.zero, dtype=torch.uint8)
+        inputs = as_bytes, self.weight, torch.tensor(1.0), self.scale, zero
+        return step * _runtime_operator("MatMulIntegerToFloat", inputs, (*step.shape[:2], len(self.scale)))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        outputs = self.product(*quantize_tokens(tokens, self.kind))
         return outputs if self.bias is None else outputs + self.bias
+
+
+class FusedAttention(nn.Module):
+    """Stands in for timm's plain attention, whose transposes would cost a twentieth of the whole time."""
+
+    def __init__(self, attention: Any) -> None:
+        super().__init__()
+        self.qkv: Any = nn.ModuleList(Int8Linear(weight, None) for weight in attention.qkv.weight.chunk(3))
+        self.bias, self.proj = attention.qkv.bias, attention.proj
+        self.settings = {"num_heads": attention.num_heads, "scale": attention.scale}
+
+    def forward(self, tokens: Tensor, **_: Any) -> Tensor:
+        quantized = quantize_tokens(tokens, SIGNED)
+        q, k, v = (part.product(*quantized) for part in self.qkv)
+        return self.proj(
+            _runtime_operator("MultiHeadAttention", (q, k, v, self.bias), q.shape, **self.settings)
+        )
+
+
+def _replace_linears(module: nn.Module, **kinds: Range) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, nn.Linear):
+            setattr(module, name, Int8Linear(child.weight, child.bias, kinds.get(name, SIGNED)))
+
+
+def _parts(module: nn.Module) -> set[str]:
+    return {
+        name for name, child in module.named_children() if not isinstance(child, nn.Identity | nn.Dropout)
+    }
 
 
 def quantize_(model: MSGAReID) -> None:
     """Replace the linear maps that run on every token. The last graph layer and the head see only one."""
-    for part in (*model.backbone.blocks, *model.graph.layers[:-1]):
-        for module in list(part.modules()):
-            after_gelu = isinstance(getattr(module, "act", None), nn.GELU)
-            for name, child in module.named_children():
-                if isinstance(child, nn.Linear):
-                    zero = _GELU_ZERO if name == "fc2" and after_gelu else 0 if name == "output" else 128
-                    setattr(module, name, Int8Linear(child, zero))
+    block: Any
+    for block in model.backbone.blocks:
+        if _parts(block.attn) == {"qkv", "proj"}:
+            block.attn = FusedAttention(block.attn)
+        _replace_linears(block.attn)
+        if _parts(block.mlp) == {"fc1", "act", "fc2"} and isinstance(block.mlp.act, nn.GELU):
+            block.mlp.act = nn.GELU("tanh")  # quicker, and off by far less than a step
+            _replace_linears(block.mlp, fc2=AFTER_GELU)
+        _replace_linears(block.mlp)
+    for layer in model.graph.layers[:-1]:
+        for branch in layer.branches:
+            _replace_linears(branch, output=AFTER_RELU)
