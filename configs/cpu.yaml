@@ -11,6 +11,8 @@ data:
   width: 64
   workers: 0
   save_dir: log/cpu
+sampler:
+  num_instances: 2  # 16 identities a batch, which learns faster than 8 x 4
 train:
   optim: adamw
   lr: 0.004

@@ -10,7 +10,7 @@ from .config import DEFAULTS, Config, Overrides
 from .data.synthetic import draw_dataset
 from .experiment import Experiment
 
-SETTINGS = {
+SETTINGS: Config = {
     "data.sources": ["folder"],
     "data.validation": 0.1,
     "train.max_epoch": 5,
@@ -27,10 +27,11 @@ def run_demo(folder: Path, overrides: Config) -> None:
     print(f"Drawing a synthetic data set in {folder / 'data'} ...", flush=True)
     draw_dataset(folder / "data", train_ids=64, test_ids=32, shots=8)
     run = next(path for n in count(1) if not (path := folder / f"run-{n}").exists())
-    settings = Overrides("cpu", root=str(folder / "data")).settings(DEFAULTS) | SETTINGS
+    settings: Config = Overrides("cpu", root=str(folder / "data")).settings(DEFAULTS) | SETTINGS
 
     def score(**changes: object) -> dict[str, float]:
         experiment = Experiment(settings | overrides | changes)
+        experiment.title = "Demo on synthetic people"
         experiment.notes.append(NOTE)
         return experiment.run()["folder"]
 

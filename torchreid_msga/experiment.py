@@ -47,6 +47,7 @@ class Experiment:
         self.testing: bool = self.config["test.evaluate"]
         self.resuming = bool(self.config["model.resume"])
         self.save_dir = Path(self.config["data.save_dir"])
+        self.title = f"{self.config['model.name']} on {', '.join(self.config['data.targets'])}"
         self.notes: list[str] = []  # shown with every score
         if self.testing and self.checkpoint is None:
             self.notes.append("no model.load_weights was given, so this model has had no ReID training")
@@ -160,7 +161,7 @@ class Experiment:
             preprocessing=self.datamanager.preprocessing,
             views=self.datamanager.views,
             history=self.checkpoint.history if self.checkpoint and self.testing else engine.history,
-            title=f"{self.config['model.name']} on {', '.join(self.config['data.targets'])}",
+            title=self.title,
         )
         print(f'Report saved to "{page}"')
 

@@ -7,7 +7,7 @@ and returns the work to time. That work takes no arguments and returns the resul
 import importlib
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +26,22 @@ class Options:
 
 
 Work = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Work on a number of images, with any further figures that its set-up measured."""
+
+    work: Work
+    images: int
+    figures: dict[str, float] = field(default_factory=dict)
+
+    def __call__(self) -> Any:
+        return self.work()
+
+    def warmed_up(self) -> "Counted":
+        self.work()
+        return self
 
 
 class Skip(Exception):

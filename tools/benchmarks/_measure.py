@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from . import Options, Row, Skip, Work
+from . import Counted, Options, Row, Skip, Work
 
 MOST_RUNS = 5
 ENOUGH_SECONDS = 15  # no further run starts after this long
@@ -61,6 +61,8 @@ def _time(work: Work, device: torch.device) -> tuple[dict[str, float], Any]:
             torch.cuda.synchronize(device)
         times.append(time.perf_counter() - start)
     figures = {"seconds": min(times)}
+    if isinstance(work, Counted):
+        figures |= {"ms_per_image": 1000 * min(times) / work.images, **work.figures}
     if on_linux:
         peak = _peak_resident_mb()
         figures |= {"peak_mb": peak, "added_mb": peak - before}

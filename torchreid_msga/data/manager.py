@@ -108,7 +108,8 @@ class MSGADataManager(DataManager):
         labels = repr([[splits.domain for splits in trained_on], [sample.pid for sample in self.train]])
         self.fingerprint = hashlib.sha256(labels.encode()).hexdigest()[:16]
 
-        self.train_loader = self.train_loader_t = None
+        self.train_loader: Any = None
+        self.train_loader_t = None
         if not test_only:
             seed = torch.initial_seed() if seed is None else seed
             sizes = {"num_instances": num_instances, "num_cams": num_cams, "num_datasets": num_datasets}

@@ -3,6 +3,7 @@
 import dataclasses
 import pickle
 import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,8 @@ def load_file(path: str | Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"No checkpoint file at {path}. Check the path, e.g. log/model/{BEST}.")
     try:
-        with torch.serialization.safe_globals(_NUMPY_SCALARS):
+        with torch.serialization.safe_globals(_NUMPY_SCALARS), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "pickle_load_args")  # `encoding` does serve Python 2's files
             contents = torch.load(path, map_location="cpu", weights_only=True, encoding="latin1")
     except pickle.UnpicklingError as error:
         raise UserError(

@@ -83,7 +83,7 @@ class MSGAEngine(Engine):
             check_layers(self.model, options.get("open_layers") or (), "train.open_layers")
         start = options["start_epoch"] = self.resumed_epoch or options.get("start_epoch", 0)
         self.folder = RunFolder(save_dir, self.keep, self.resumed)
-        if self.resumed and max_epoch <= start == self.folder.finished_epochs():
+        if self.resumed and max_epoch == start == self.folder.finished_epochs():
             return print(f"=> This run has finished its {start} epochs. Raise train.max_epoch to train on.")
         if max_epoch < start + (not self.resumed):
             raise UserError(
@@ -95,6 +95,7 @@ class MSGAEngine(Engine):
         if not distributed.is_writer():
             self.writer = _NoWriter()
         if self.history and "val_mAP" not in self.history[-1]:
+            self.folder.save_epoch(self.state())  # for a run that moves to a new folder
             self.validate()  # an epoch's checkpoint is written before its validation
         super().run(save_dir, max_epoch, **options)
         if self.history:
@@ -155,7 +156,8 @@ class MSGAEngine(Engine):
             scores = evaluate(self.runtime, "validation", loaders, metric="cosine", verbose=False).scores
             self.history[-1] |= {"val_mAP": float(scores.mAP), "val_rank1": float(scores.cmc[0])}
             print(
-                f"Validation, epoch {self.epoch + 1}: occluded mAP {scores.mAP:.1%}, Rank-1 {scores.cmc[0]:.1%}"
+                f"Validation, epoch {self.epoch + 1}: "
+                f"occluded mAP {scores.mAP:.1%}, Rank-1 {scores.cmc[0]:.1%}"
             )
             if self.writer is not None:
                 self.writer.add_scalar("Validation/mAP", scores.mAP, self.epoch)
@@ -181,9 +183,8 @@ class MSGAEngine(Engine):
             rerank = getattr(self, "final_rerank", False) and self.epoch + 1 == self.max_epoch
         evaluations = []
         for name, loaders in self.test_loader.items():
-            print(
-                f"##### Evaluating {name} ({'source' if name in self.datamanager.sources else 'target'}) #####"
-            )
+            domain = "source" if name in self.datamanager.sources else "target"
+            print(f"##### Evaluating {name} ({domain}) #####")
             evaluation = evaluate(
                 self.runtime,
                 name,

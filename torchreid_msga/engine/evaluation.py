@@ -17,6 +17,8 @@ from .runtime import Runtime
 
 REPORTED_RANKS = (1, 5, 10, 20)
 
+Labels = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -48,11 +50,10 @@ class Evaluation:
         }
 
 
-def labels(query: Sequence[Sample], gallery: Sequence[Sample]) -> tuple[np.ndarray, ...]:
+def labels(query: Sequence[Sample], gallery: Sequence[Sample]) -> Labels:
     """q_pids, g_pids, q_camids and g_camids, as the metrics take them."""
-    return tuple(
-        np.array([getattr(s, key) for s in part]) for key in ("pid", "camid") for part in (query, gallery)
-    )
+    q, g = (np.array([(sample.pid, sample.camid) for sample in part]) for part in (query, gallery))
+    return q[:, 0], g[:, 0], q[:, 1], g[:, 1]
 
 
 def extract_all(runtime: Runtime, loader: EvalLoader) -> Tensor:
@@ -75,7 +76,7 @@ def evaluate(
     max_rank: int = 50,
     verbose: bool = True,
 ) -> Evaluation:
-    """Score the "query" loader against the "gallery" one. The printed lines are torchreid's, to the letter."""
+    """Score the "query" loader against the "gallery" one. The lines printed are torchreid's."""
     say = print if verbose else lambda _: None
     started, features = time.time(), []
     for part in ("query", "gallery"):
@@ -89,7 +90,7 @@ def evaluate(
 
     say(f"Computing distance matrix with metric={metric} ...")
     query, gallery = loaders["query"].dataset.samples, loaders["gallery"].dataset.samples
-    ids: Any = labels(query, gallery)
+    ids = labels(query, gallery)
     distances = None
     if rerank:
         say("Applying person re-ranking ...")

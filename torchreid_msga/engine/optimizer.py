@@ -47,7 +47,11 @@ def build_optimizer(
         "radam": partial(torch.optim.RAdam, betas=betas, decoupled_weight_decay=True),
         "rmsprop": partial(torch.optim.RMSprop, momentum=momentum, alpha=alpha),
         "sgd": partial(
-            torch.optim.SGD, momentum=momentum, dampening=dampening, nesterov=nesterov, fused=fused
+            torch.optim.SGD,
+            momentum=momentum,
+            dampening=dampening,
+            nesterov=nesterov,
+            fused=fused and not dampening,
         ),
     }
     check_name("train.optim", optim, builders)
@@ -63,9 +67,14 @@ def build_optimizer(
         for (new, decays), parameters in sorted(groups.items())
     ]
     try:
-        return builders[optim](settings, lr=lr)
+        optimizer = builders[optim](settings, lr=lr)
     except ValueError as error:
         raise UserError(f"train.optim {optim}: {error}. Check the adam., sgd. and rmsprop. keys.") from error
+    if optim == "sgd" and optimizer.defaults["fused"] and momentum:
+        # Fused SGD leaves its momentum uninitialised when loss scaling skips the first step.
+        for parameter in model.parameters():
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
 
 
 class Schedule:

@@ -56,7 +56,8 @@ def restore(
         groups
     ):
         raise refuse("train.optim, train.staged_lr or train.new_layers has changed")
-    optimizer.load_state_dict({"state": saved["optimizer"]["state"], "param_groups": groups})
+    moments = optimizer.state_dict()["state"] | saved["optimizer"]["state"]
+    optimizer.load_state_dict({"state": moments, "param_groups": groups})
 
     if isinstance(scheduler, Schedule):
         scheduler.seek(saved["epoch"])

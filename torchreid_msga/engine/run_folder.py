@@ -38,9 +38,11 @@ class RunFolder:
         if not distributed.is_writer():
             return
         check_free(self.path, self.newest)  # another run may have started here meanwhile
+        path = self.path / "model" / f"model.pth.tar-{contents['epoch']}"
+        if path.exists():  # the one that this run resumed from
+            return
         for leftover in self.path.glob("model/.model*.part"):
             leftover.unlink(missing_ok=True)
-        path = self.path / "model" / f"model.pth.tar-{contents['epoch']}"
         save_file(contents, path)
         self.newest = path
         print(f'Checkpoint saved to "{path}"', flush=True)

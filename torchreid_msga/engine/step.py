@@ -40,7 +40,7 @@ class _Network(nn.Module):
         super().__init__()
         self.model, self.run = runtime.model, runtime.forward
 
-    def forward(self, *inputs: Tensor | None) -> Any:
+    def forward(self, *inputs: Any) -> Any:
         return self.run(*inputs)
 
 

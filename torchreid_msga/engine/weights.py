@@ -53,6 +53,8 @@ def _fit_msga(model: MSGAReID, checkpoint: Checkpoint, cameras: Sequence) -> dic
                 f"{checkpoint.path} was trained with msga.{key} {saved}, not {model.options[key]}. "
                 "Leave that key out, and the checkpoint's value is used."
             )
+    if not {"backbone.pos_embed", "backbone.camera_embed"} <= checkpoint.weights.keys():
+        return {}  # the caller reports what is missing
     backbone, old_size = model.backbone, checkpoint.options["image_size"]
     grid = patch_grid(old_size, backbone.patch, backbone.stride)
     if grid != backbone.grid:
@@ -101,9 +103,9 @@ def load_weights(
     counters = {key for key in own.keys() - weights.keys() if key.endswith("num_batches_tracked")}
     if wrong := sorted(key for key in (own.keys() | weights.keys()) - head - counters if not fits(key)):
         raise UserError(
-            f"{checkpoint.path} does not fit {name or type(model).__name__}: {len(wrong)} tensors are missing, "
-            f"unexpected or of another shape, such as {wrong[0]}. Give the model.name and msga. keys that "
-            "it was trained with."
+            f"{checkpoint.path} does not fit {name or type(model).__name__}: {len(wrong)} tensors are "
+            f"missing, unexpected or of another shape, such as {wrong[0]}. Give the model.name and msga. "
+            "keys that it was trained with."
         )
     classifier = classifier and all(map(fits, head))
     model.load_state_dict(

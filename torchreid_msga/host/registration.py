@@ -19,6 +19,8 @@ def build_train_sampler(
     data_source: list, train_sampler: str, batch_size: int = 32, num_instances: int = 4, **options: Any
 ) -> torch.utils.data.Sampler:
     """torchreid's function of this name, with our sampler, seeded by `set_random_seed`."""
+    if not data_source:  # a test-only source: torchreid builds a training loader all the same
+        return torch.utils.data.SequentialSampler(data_source)
     if train_sampler == SAMPLER:
         return AugmentationTripletSampler(data_source, batch_size, num_instances, torch.initial_seed())
     return _build_stock_sampler(data_source, train_sampler, batch_size, num_instances, **options)

@@ -5,7 +5,6 @@ from typing import Any
 import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -63,7 +62,8 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         vit: Any = timm.create_model(name, pretrained=pretrained, num_classes=0)
-        if type(vit) is not VisionTransformer or vit.num_prefix_tokens != 1 or vit.no_embed_class:
+        plain = type(vit).__name__ == "VisionTransformer" and hasattr(vit.patch_embed, "patch_size")
+        if not plain or vit.num_prefix_tokens != 1 or vit.no_embed_class:
             raise ValueError(f"backbone '{name}' is not a plain ViT with one class token")
         self.dim: int = vit.embed_dim
         self.patch: int = vit.patch_embed.patch_size[0]

@@ -92,7 +92,8 @@ class MultiScaleGraphAttention(nn.Module):
     def attention_weights(self, nodes: Tensor) -> Tensor:
         """Eq. 7's α for inspection, [B, 3 * K, N, N]: the heads of each scale in turn."""
         bias = edge_bias(adjacency(nodes), nodes.dtype)
-        return torch.cat([attention(*branch.embed(nodes)[:2], bias) for branch in self.branches], 1)
+        embedded = (branch.embed(nodes) for branch in self.branches)
+        return torch.cat([attention(own, other, bias) for own, other, _ in embedded], dim=1)
 
 
 class GraphLayers(nn.Module):

@@ -1,0 +1,82 @@
+"""What a GPU runs, guarded on any machine."""
+
+import pytest
+import torch
+from torch._dynamo.utils import counters
+
+from tests.support import small_model
+from torchreid_msga import MSGADataManager
+from torchreid_msga.data.views import TRANSFORMS
+from torchreid_msga.engine.losses import Objective
+from torchreid_msga.engine.optimizer import build_optimizer
+from torchreid_msga.engine.runtime import Runtime
+from torchreid_msga.engine.step import Step
+
+CPU, COMPILE = torch.device("cpu"), torch.compile
+
+
+@pytest.fixture
+def backend(monkeypatch):
+    """Chooses what `torch.compile` generates code with."""
+    torch._dynamo.reset()
+    counters.clear()
+    return lambda name: monkeypatch.setattr(torch, "compile", lambda f, **kw: COMPILE(f, backend=name, **kw))
+
+
+@pytest.mark.parametrize(("checkpointing", "precision"), [(False, "fp32"), (True, "bf16")])
+def test_forward_and_backward_compile_as_one_graph(backend, capsys, checkpointing, precision):
+    backend("aot_eager")
+
+    def gradients(compile):
+        model = small_model(num_cameras=2, layers=2)
+        model.set_grad_checkpointing(checkpointing)
+        inputs = (
+            torch.randn(4, 3, 64, 32),
+            torch.tensor([0, 1, -1, 0]),
+            torch.rand(4, model.backbone.num_draws),
+        )
+        Runtime(model, CPU, precision, compile).forward(*inputs).float().square().sum().backward()
+        return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+
+    assert torch.cosine_similarity(gradients(True), gradients(False), dim=0) > 0.999
+    assert counters["stats"]["unique_graphs"] == 1 and "eagerly" not in capsys.readouterr().out
+
+
+def test_the_last_batch_of_a_test_set_does_not_recompile(backend, people):
+    backend("eager")
+    data = MSGADataManager(
+        str(people), "folder", None, 64, 32, test_only=True, batch_size_test=5, workers=0, use_gpu=False
+    )
+    model, loader = small_model(), data.test_loader["folder"]["gallery"]
+    compiled = Runtime(model, CPU, compile=True).extract(loader)
+    assert len(compiled[-1]) < 5 and counters["stats"]["unique_graphs"] == 1
+    torch.testing.assert_close(compiled, Runtime(model, CPU).extract(loader), rtol=1e-4, atol=1e-4)
+
+
+def test_where_compiling_fails_it_runs_eagerly_and_says_so(backend, capsys):
+    def no_compiler(graph, inputs):
+        raise RuntimeError("no working compiler")
+
+    backend(no_compiler)
+    model, images = small_model().eval(), torch.randn(2, 3, 64, 32)
+    assert torch.equal(Runtime(model, CPU, compile=True).embed(images), model(images))
+    assert "runs eagerly" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_half_precision_features_are_close_and_come_back_in_fp32(precision):
+    model, images = small_model().eval(), torch.randn(4, 3, 64, 32)
+    features = Runtime(model, CPU, precision).embed(images)
+    assert features.dtype == torch.float32 and not torch.equal(features, model(images))
+    assert torch.cosine_similarity(features, model(images)).min() > 0.995
+
+
+def test_a_step_on_the_meta_device_meets_no_cpu_tensor_and_reads_no_value(people):
+    """A meta tensor has no values, so anything that would make the host wait for a GPU raises here."""
+    data = MSGADataManager(str(people), "folder", None, 64, 32, TRANSFORMS, batch_size_train=8, workers=0)
+    data.train_loader.device = meta = torch.device("meta")
+    model = small_model(data.num_train_pids, loss="triplet", num_cameras=2)
+    step = Step(Runtime(model, meta), build_optimizer(model, "sgd"), Objective())
+    step(next(iter(data.train_loader)), views=3)
+    assert all(value.is_meta for value in step.pending[0].values())
+    assert all(parameter.grad.is_meta for parameter in model.parameters())

@@ -1,0 +1,39 @@
+import math
+
+import pytest
+import torch
+from torchreid.losses import CrossEntropyLoss, TripletLoss
+
+from torchreid_msga.engine.losses import Objective, batch_hard_triplet
+
+PIDS = torch.arange(4).repeat_interleave(3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_soft_margin_loss_is_mined_within_each_view(seed):
+    torch.manual_seed(seed)
+    features, terms = torch.randn(3, 12, 6), []
+    for view in features.tolist():
+        for anchor, pid in zip(view, PIDS):
+            positive = max(math.dist(anchor, x) for x, other in zip(view, PIDS) if other == pid)
+            negative = min(math.dist(anchor, x) for x, other in zip(view, PIDS) if other != pid)
+            terms.append(math.log1p(math.exp(positive - negative)))
+    assert batch_hard_triplet(features, PIDS, None).item() == pytest.approx(sum(terms) / len(terms), abs=1e-5)
+
+
+def test_with_a_margin_and_smoothing_the_losses_are_torchreids():
+    torch.manual_seed(0)
+    logits, features = torch.randn(12, 4), torch.randn(12, 6)
+    loss, _ = Objective(weight_t=0.7, margin=0.3, label_smooth=True)((logits, features), PIDS, views=1)
+    expected = 0.7 * TripletLoss(0.3)(features, PIDS) + CrossEntropyLoss(4, use_gpu=False)(logits, PIDS)
+    torch.testing.assert_close(loss, expected)
+
+
+def test_half_precision_outputs_and_duplicate_images_give_the_fp32_loss_and_finite_gradients():
+    torch.manual_seed(0)
+    features = (300 * torch.randn(4, 6)).repeat_interleave(3, dim=0).half().requires_grad_()
+    logits = torch.randn(12, 4).half()
+    loss, _ = Objective()((logits, features), PIDS, views=1)
+    loss.backward()
+    assert loss == Objective()((logits.float(), features.float()), PIDS, views=1)[0]
+    assert loss.isfinite() and features.grad.isfinite().all()
