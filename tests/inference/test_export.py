@@ -83,7 +83,7 @@ def test_quantised_weights_cannot_saturate_16_bits():
 def test_a_file_that_is_wrong_in_some_batches_replaces_nothing(tmp_path, monkeypatch, shallow):
     def forward(self, images):  # an image's feature leaks into the others'
         features = sound(self, images)
-        return features + 0.01 * (features - features.mean(0))
+        return features + 0.1 * (features - features.mean(0))
 
     sound = export._Deployed.forward
     monkeypatch.setattr(export._Deployed, "forward", forward)

@@ -75,7 +75,10 @@ def peer_open(options: Options, size: int) -> Work:
 
 def paper_model(options: Options) -> tuple[Any, Preprocessing, torch.Tensor]:
     """The paper's model with random weights, which take the same time, and a batch of 8."""
-    small: dict[str, Any] = {"backbone": "test_vit", "image_size": (64, 32)} if options.quick else {}
+    torch.manual_seed(0)
+    small: dict[str, Any] = (
+        {"backbone": "test_vit", "image_size": (64, 32), "layers": 1} if options.quick else {}
+    )
     model: Any = build_model("msga_vit_base", 1, **small).eval()
     size = model.options["image_size"]
     return model, Preprocessing(*size), torch.randn(8, 3, *size)

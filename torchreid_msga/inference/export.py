@@ -75,7 +75,7 @@ def export_onnx(
 
 
 def _convert(extractor: Extractor, int8: bool) -> Any:
-    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+    from onnxscript import ir
 
     model, size = (
         copy.deepcopy(extractor.model),
@@ -107,7 +107,9 @@ def _convert(extractor: Extractor, int8: bool) -> Any:
         raise UserError(
             f"PyTorch cannot export {extractor.checkpoint}: {reason}. Use Extractor for it."
         ) from error
-    ClearMetadataAndDocStringPass()(program.model)  # its stack traces name the user's folders
+    ir.passes.common.ClearMetadataAndDocStringPass()(
+        program.model
+    )  # its stack traces name the user's folders
     return program.model_proto
 
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..data.images import resize_to_bytes
+from ..engine.checkpoint import Checkpoint
 from ..engine.runtime import Runtime, pick_device
 from ..engine.weights import FIXED_OPTIONS, load_model
 from ..errors import UserError
@@ -52,8 +53,9 @@ class Extractor:
         self.batch_size = (16 if self.device.type == "cpu" else 128) if batch_size is None else batch_size
         check_count(self.batch_size, "batch_size")
         self.checkpoint = Path(checkpoint).expanduser().absolute()
-        self.model, self.preprocessing = load_model(checkpoint, model_name)
-        self.model_name, self.precision = model_name, precision
+        saved = Checkpoint.read(checkpoint)
+        self.model, self.preprocessing = load_model(saved, model_name)
+        self.model_name, self.precision = model_name or saved.model_name, precision
         self._eager = Runtime(self.model, self.device, precision, compile=False)
 
     def __call__(self, images: Images, boxes: ArrayLike | Tensor | None = None) -> np.ndarray:
@@ -92,9 +94,9 @@ class Extractor:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that decides the features. It ignores the file's name, optimiser and classifier."""
-        options = (
-            [self.model.options[key] for key in FIXED_OPTIONS] if isinstance(self.model, MSGAReID) else []
-        )
+        options = [self.model_name]  # pcb_p4 and pcb_p6, say, can load the same weights
+        if isinstance(self.model, MSGAReID):
+            options = [self.model.options[key] for key in FIXED_OPTIONS]
         given = self.preprocessing
         settings = [*options, given.height, given.width, *given.mean, *given.std]
         digest = hashlib.sha256(",".join(map(str, settings)).encode())

@@ -10,6 +10,7 @@ from .inputs import Array, as_features, check_count, check_finite
 _QUERY_ROWS = 1024
 _BLOCK = 1 << 24  # distances held at a time
 _GROUP = 16
+_CACHED_ROWS = 1024  # with few queries, the product is quicker on this many gallery rows at a time
 
 
 def nearest(query: Array, gallery: Array, k: int, metric: str = "euclidean") -> tuple[np.ndarray, np.ndarray]:
@@ -43,8 +44,11 @@ def _nearest_in_tile(out: Tensor, query: Tensor, tile: Tensor, k: int, metric: s
     if not (metric == "dot" and out.is_cpu and tile.dtype == torch.float32):
         return smallest(fill_distances(out, query, tile, metric), k)
     check_finite(query.square().sum(1), "features")
+    negated, gallery, products = -query.numpy(), tile.numpy(), out.numpy()
+    step = _CACHED_ROWS if 1 < len(query) <= 64 else max(1, len(tile))
     with np.errstate(all="ignore"):
-        np.matmul(-query.numpy(), tile.numpy().T, out=out.numpy())
+        for start in range(0, len(tile), step):
+            np.matmul(negated, gallery[start : start + step].T, out=products[:, start : start + step])
     check_finite(out[:1], "features")  # one query's products are finite only if the gallery is
     values, found = smallest(out, k)
     return 1 + values, found
