@@ -68,7 +68,7 @@ def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops, shallow):
     features = run_like_a_tracker(output, files)
     assert (features * Extractor(path, "cpu")(files)).sum(1).min() > 0.999
     np.testing.assert_allclose(run_like_a_tracker(output, files[4:5]), features[4:5], atol=1e-5)
-    assert [node.op_type for node in onnx.load(output).graph.node].count("MatMulIntegerToFloat") == 6 + 6
+    assert [node.op_type for node in onnx.load(output).graph.node].count("MatMulIntegerToFloat") == 6 + 3
 
 
 def test_quantised_weights_cannot_saturate_16_bits():

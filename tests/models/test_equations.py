@@ -14,7 +14,9 @@ def aggregation(request):
     return request.param
 
 
-@pytest.mark.parametrize(("layers", "heads", "literal"), [(3, 2, False), (3, 2, True), (1, 8, False)])
+@pytest.mark.parametrize(
+    ("layers", "heads", "literal"), [(3, 2, False), (3, 2, True), (2, 4, True), (1, 8, False)]
+)
 def test_outputs_and_gradients_match_the_transcription(aggregation, layers, heads, literal):
     model = small_model(layers=layers, heads=heads, literal=literal, aggregation=aggregation).double()
     tokens = (torch.randn(2, 7, 64) + torch.randn(2, 1, 64)).double().requires_grad_()
@@ -57,3 +59,15 @@ def test_a_feature_does_not_depend_on_its_batch(aggregation):
 def test_patch_counts():
     assert patch_grid((256, 128), 16, 12) == (21, 10)
     assert patch_grid((256, 128), 16, 11) == (22, 11)
+
+
+def test_taking_one_image_at_a_time_changes_nothing(monkeypatch):
+    model, tokens = small_model(), torch.randn(3, 9, 64, requires_grad=True)
+
+    def run():
+        feature = model.pool(tokens)
+        return feature, *torch.autograd.grad(feature.square().sum(), tokens)
+
+    together = run()
+    monkeypatch.setattr("torchreid_msga.models.aggregation.CACHED_SCORES", 1)
+    torch.testing.assert_close(run(), together)

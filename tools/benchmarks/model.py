@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchreid_msga.engine.runtime import Runtime, compile_or_eager
 from torchreid_msga.models import msga_vit_base
-from torchreid_msga.models.graph_attention import GraphLayers
+from torchreid_msga.models.graph_layers import GraphLayers
 
 from . import Counted, Options, Row, Skip, _runs
 

@@ -108,7 +108,7 @@ def _parts(module: nn.Module) -> set[str]:
 
 
 def quantize_(model: MSGAReID) -> None:
-    """Replace the linear maps that run on every token. The last graph layer and the head see only one."""
+    """Replace the linear maps that run on every token. The graph's last maps and the head see only a few."""
     block: Any
     for block in model.backbone.blocks:
         if _parts(block.attn) == {"qkv", "proj"}:
@@ -120,4 +120,7 @@ def quantize_(model: MSGAReID) -> None:
         _replace_linears(block.mlp)
     for layer in model.graph.layers[:-1]:
         for branch in layer.branches:
-            _replace_linears(branch, output=AFTER_RELU)
+            branch.project = Int8Linear(branch.project.weight, None)
+    for layer in model.graph.layers[:-2]:
+        for branch in layer.branches:
+            branch.output = Int8Linear(branch.output.weight, branch.output.bias, AFTER_RELU)

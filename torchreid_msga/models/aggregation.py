@@ -4,13 +4,18 @@ A GAT score a·[e_i ‖ e_j] is s_i + t_j, so both take `own` (s) and `other` (t
 K heads, with `values` (e) [B, K, N, C], and return Σ_j α_ij e_j as [B, K, N, C].
 """
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from .graph import at_least_fp32
 
 SLOPE = 0.2
+CACHED_SCORES = 2**19
 
 
 def edge_bias(edges: Tensor, dtype: torch.dtype) -> Tensor:
@@ -26,9 +31,23 @@ def attention(own: Tensor, other: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.leaky_relu_(scores, SLOPE).softmax(dim=-1)
 
 
-def aggregate_dense(own: Tensor, other: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    """Over the whole matrix, masked by `edge_bias`."""
+def _weighted_sum(own: Tensor, other: Tensor, values: Tensor, bias: Tensor) -> Tensor:
     return attention(own, other, bias) @ values
+
+
+def aggregate_dense(own: Tensor, other: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """Over the whole matrix, masked by `edge_bias`.
+
+    α is recomputed in the backward pass, not kept. A CPU takes as many images at a time as fit its cache.
+    """
+    inputs = own, other, values, bias
+    summed: Any = _weighted_sum
+    if values.requires_grad:
+        summed = partial(checkpoint, summed, use_reentrant=False, preserve_rng_state=False)
+    if not values.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return summed(*inputs)
+    images = max(1, CACHED_SCORES // (own.shape[1] * own.shape[2] ** 2))
+    return torch.cat([summed(*part) for part in zip(*(x.split(images) for x in inputs))])
 
 
 def edge_list(edges: Tensor) -> Tensor:

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from .aggregation import aggregate_dense, aggregate_scatter, attention, edge_bias, edge_list
 from .graph import adjacency
@@ -36,17 +35,8 @@ class Branch(nn.Module):
         return own, other, values
 
     def forward(self, nodes: Tensor, aggregate: Callable[..., Tensor], graph: Tensor) -> Tensor:
-        """Eq. 8: nodes [B, N, D] to their updates [B, N, D]."""
-        summed = aggregate(*self.embed(nodes), graph)
-        return self.output(summed.transpose(1, 2).flatten(2).relu())
-
-    def class_token(self, nodes: Tensor) -> Tensor:
-        """Row 0 of `forward`, [B, D]. That node sees all, so it needs no graph and pools before W."""
-        weight = self.project.weight.unflatten(0, (self.heads, -1))  # [K, C, D]
-        own, other = (self.score @ weight).unbind(dim=1)  # a folded into W, each [K, D]
-        alpha = attention((nodes[:, :1] @ own.T).mT, (nodes @ other.T).mT).squeeze(2)  # [B, K, N]
-        summed = torch.einsum("bkd,kcd->bkc", alpha @ nodes, weight)
-        return self.output(summed.flatten(1).relu())
+        """Eq. 8 up to its MLP: nodes [B, N, D] to the ReLU of their weighted sums [B, N, width]."""
+        return aggregate(*self.embed(nodes), graph).transpose(1, 2).flatten(2).relu()
 
 
 class MultiScaleGraphAttention(nn.Module):
@@ -69,58 +59,30 @@ class MultiScaleGraphAttention(nn.Module):
             Branch(dim, dim // scale, heads, start_at_zero=not literal) for scale in SCALES
         )
 
-    def fuse(self, nodes: Tensor, updates: list[Tensor]) -> Tensor:
-        """Eq. 8's residual and eq. 9: the mean of the branches or, as printed, their sum."""
-        mean = torch.add(nodes, sum(updates[1:], updates[0]), alpha=1 / len(updates))
-        return len(updates) * mean if self.literal else mean
-
-    def forward(self, nodes: Tensor) -> Tensor:
+    def attend(self, nodes: Tensor) -> list[Tensor]:
+        """Eq. 3-8 up to the MLP: nodes [B, N, D] to each scale's sums [B, N, width]."""
         edges = adjacency(nodes)
         aggregate: Callable[..., Tensor]
         if self.aggregation == "dense":
             aggregate, graph = aggregate_dense, edge_bias(edges, nodes.dtype)
         else:
             aggregate, graph = aggregate_scatter, edge_list(edges)
-        return self.fuse(nodes, [branch(nodes, aggregate, graph) for branch in self.branches])
+        return [branch(nodes, aggregate, graph) for branch in self.branches]
 
-    def class_token(self, nodes: Tensor) -> Tensor:
-        """Row 0 of `forward`, [B, D]."""
-        if self.aggregation == "scatter":
-            return self(nodes)[:, 0]
-        return self.fuse(nodes[:, 0], [branch.class_token(nodes) for branch in self.branches])
+    def updates(self, sums: list[Tensor]) -> list[Tensor]:
+        """Eq. 8's MLP: each scale's sums [..., width] to [..., D]."""
+        return [branch.output(part) for branch, part in zip(self.branches, sums)]
+
+    def fuse(self, nodes: Tensor, updates: list[Tensor]) -> Tensor:
+        """Eq. 8's residual and eq. 9: the mean of the branches or, as printed, their sum."""
+        mean = torch.add(nodes, sum(updates[1:], updates[0]), alpha=1 / len(updates))
+        return len(updates) * mean if self.literal else mean
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return self.fuse(nodes, self.updates(self.attend(nodes)))
 
     def attention_weights(self, nodes: Tensor) -> Tensor:
         """Eq. 7's α for inspection, [B, 3 * K, N, N]: the heads of each scale in turn."""
         bias = edge_bias(adjacency(nodes), nodes.dtype)
         embedded = (branch.embed(nodes) for branch in self.branches)
         return torch.cat([attention(own, other, bias) for own, other, _ in embedded], dim=1)
-
-
-class GraphLayers(nn.Module):
-    """The stack of layers. With none, the model is the plain ViT baseline."""
-
-    def __init__(self, dim: int, layers: int, heads: int, *, literal: bool, aggregation: str) -> None:
-        super().__init__()
-        if layers < 0:
-            raise ValueError(f"layers must be 0 or more, not {layers}")
-        self.layers: Any = nn.ModuleList(
-            MultiScaleGraphAttention(dim, heads, literal=literal, aggregation=aggregation)
-            for _ in range(layers)
-        )
-        self.grad_checkpointing = False
-
-    def forward(self, nodes: Tensor) -> Tensor:
-        """Tokens [B, N, D] to the last layer's class token [B, D]."""
-        if len(self.layers) == 0:
-            return nodes[:, 0]
-        *first, last = self.layers
-        for layer in first:
-            recompute = self.grad_checkpointing and self.training
-            nodes = checkpoint(layer, nodes, use_reentrant=False) if recompute else layer(nodes)
-        return last.class_token(nodes)
-
-    def all_nodes(self, nodes: Tensor) -> Tensor:
-        """Tokens [B, N, D] to every node of the last layer [B, N, D]."""
-        for layer in self.layers:
-            nodes = layer(nodes)
-        return nodes

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from .backbone import Backbone, Size, patch_grid
 from .channel_attention import ChannelAttention
-from .graph_attention import GraphLayers
+from .graph_layers import GraphLayers
 
 
 class MSGAReID(nn.Module):
