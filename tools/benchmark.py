@@ -37,7 +37,7 @@ def describe(record: dict[str, Any]) -> str:
     lines = [f"{record['row']}: against {record['baseline']}; target {record['target']}"]
     for part, unit in (("ours", ""), ("peer", ""), ("ratios", "x")):
         cells = (
-            f"{key} {value}" if isinstance(value, str) else f"{key} {value:.5g}{unit}".ljust(22)
+            f"{key} {value}" if isinstance(value, str) else f"{key} {value:.5g}{unit}  ".ljust(22)
             for key, value in record.get(part, {}).items()
         )
         if part in record:

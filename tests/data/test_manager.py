@@ -11,13 +11,14 @@ from torchreid_msga.data.images import read_image
 from torchreid_msga.host.registries import image_datasets
 
 
-def manager(root, sources="folder", **options):
+def manager(root, sources="folder", size=(64, 32), **options):
     options = {"batch_size_train": 8, "workers": 0, "seed": 1, "use_gpu": False, **options}
-    return MSGADataManager(str(root), sources, "folder", 64, 32, **options)
+    return MSGADataManager(str(root), sources, "folder", *size, **options)
 
 
-def test_test_images_are_torchreids_and_training_images_are_within_a_grey_level(people):
-    data, (_, transform) = manager(people, transforms=[]), build_transforms(64, 32)
+@pytest.mark.parametrize("size", [(64, 32), (128, 64), (256, 128), (200, 90)])
+def test_test_images_are_torchreids_and_training_images_are_within_a_grey_level(people, size):
+    data, (_, transform) = manager(people, size=size, transforms=[]), build_transforms(*size)
     for loader, tolerance in ((data.test_loader["folder"]["query"], 1e-5), (data.train_loader, 1.01 / 57)):
         batch = next(iter(loader))
         expected = torch.stack([transform(read_image(path)) for path in batch["impath"][:8]])

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from torchreid_msga.data.views import NUM_DRAWS, TRANSFORMS, Views, box_mask, resized_crop
+from torchreid_msga.data.views import NUM_DRAWS, TRANSFORMS, Views, box_mask, resized_crop, sample_grid
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def batch():
 def test_the_views_are_original_erased_and_cropped_and_the_input_is_untouched(batch):
     images, draws = batch
     before = images.clone()
-    original, erased, cropped = Views(transforms=())(images, draws)
+    original, erased, cropped = torch.stack(Views(transforms=())(images, draws)).float()
     assert torch.equal(images, before) and torch.equal(original, images.float())
     for changed in (erased != original).any(dim=1):
         assert 0.01 < changed.float().mean() < 0.36
@@ -25,9 +25,8 @@ def test_the_views_are_original_erased_and_cropped_and_the_input_is_untouched(ba
 def test_an_images_views_do_not_depend_on_its_batch(batch):
     images, draws = batch
     views, donors = Views(TRANSFORMS), images.flip(0)
-    together = views(images, draws, donors)
-    assert torch.equal(together[:, 5:7], views(images[5:7], draws[5:7], donors[5:7]))
-    assert together.min() >= 0 and together.max() <= 255.001
+    together = torch.stack(views(images, draws, donors))
+    assert torch.equal(together[:, 5:7], torch.stack(views(images[5:7], draws[5:7], donors[5:7])))
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
@@ -37,14 +36,21 @@ def test_each_transform_changes_about_half_of_the_images(batch, name):
     changed = (result != images).flatten(1).any(dim=1)
     assert changed.all() if name == "color_jitter" else 20 < changed.sum() < 44
     if name == "random_flip":
-        assert torch.equal(result[changed], images[changed].flip(3).float())
+        assert torch.equal(result[changed], images[changed].flip(3))
 
 
 def test_a_crop_is_a_bilinear_resize_of_its_box():
-    image = torch.rand(1, 3, 64, 32)
-    crop = resized_crop(image, *torch.tensor([[0.25], [0.5], [0.5], [0.25]]))
-    expected = F.interpolate(image[..., 16:48, 16:24], (64, 32), mode="bilinear")
-    torch.testing.assert_close(crop[..., 2:-2, 2:-2], expected[..., 2:-2, 2:-2])
+    image = torch.randint(256, (1, 3, 64, 32), dtype=torch.uint8)
+    crop = resized_crop(image, *torch.tensor([[0.25], [0.5], [0.5], [0.25]])).float()
+    expected = F.interpolate(image[..., 16:48, 16:24].float(), (64, 32), mode="bilinear")
+    torch.testing.assert_close(crop[..., 2:-2, 2:-2], expected[..., 2:-2, 2:-2], rtol=0, atol=1)
+
+
+def test_a_cpu_crops_as_a_gpu_does_past_the_edges_too(batch):
+    images = F.avg_pool2d(batch[0].float(), 3, 1, 1).byte()
+    draws = batch[1]
+    box = draws[:, 0] - 0.5, draws[:, 1] - 0.5, draws[:, 2] + 0.3, draws[:, 3] + 0.3
+    assert (resized_crop(images, *box).int() - sample_grid(images, *box)).abs().max() <= 1
 
 
 def test_boxes_have_the_area_asked_for(batch):

@@ -18,7 +18,7 @@ from ._drawn import drawn_market
 def sizes(options: Options) -> tuple[int, int, tuple[int, int]]:
     """Return the images that the model sees in a step, the steps to time, and the image size."""
     if options.quick:
-        return 24, 1, (32, 16)
+        return 24, 1, (64, 32)
     return (24, 1, (256, 128)) if options.device == "cpu" else (192, 10, (256, 128))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import cv2
 import torch
 import torchvision.transforms as T
 
@@ -21,6 +22,7 @@ BATCH = 32
 
 def one_epoch(loader: Iterable) -> Counted:
     torch.set_num_threads(1)
+    cv2.setNumThreads(1)
     return Counted(lambda: sum(1 for _ in loader), 3 * IDENTITIES * SHOTS).warmed_up()
 
 

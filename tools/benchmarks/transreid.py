@@ -30,7 +30,7 @@ def build(options: Options) -> SimpleNamespace:
     cfg = config.cfg
     cfg.merge_from_file(options.transreid / "configs/Market/vit_transreid_stride.yml")
     cfg.MODEL.PRETRAIN_CHOICE, cfg.DATASETS.ROOT_DIR = "none", str(drawn_market(options))
-    cfg.INPUT.SIZE_TRAIN = cfg.INPUT.SIZE_TEST = [max(side, 64) for side in size]  # its parts need 4 tokens
+    cfg.INPUT.SIZE_TRAIN = cfg.INPUT.SIZE_TEST = list(size)
     cfg.SOLVER.IMS_PER_BATCH = cfg.TEST.IMS_PER_BATCH = batch
     cfg.DATALOADER.NUM_WORKERS = _runs.workers(options)
     torch.backends.cudnn.benchmark = True

@@ -20,6 +20,11 @@ from .samples import MODEL_DRAWS, Batch, ImageBatches, TrainingBatches
 from .views import NUM_DRAWS, Views
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on, which on a cluster are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class DeviceLoader:
     """Reads the batches listed in `plan`, as (epoch, indices), and sends them to `device`."""
 
@@ -28,7 +33,7 @@ class DeviceLoader:
     ) -> None:
         self.dataset, self.device = dataset, device
         self.plan: list[tuple[int, list[int]]] = []
-        workers = min(workers, os.cpu_count() or 1)
+        workers = min(workers, usable_cores())
         self.loader = DataLoader(
             dataset,
             batch_size=None,
@@ -130,7 +135,7 @@ class TrainLoader(DeviceLoader):
         count, draws = self.views.count, batch["draws"]
         views = self.views(batch["img"], draws[:, :NUM_DRAWS], batch.get("donors"))
         return {
-            "img": self.preprocessing.normalize_(views).flatten(0, 1),
+            "img": self.preprocessing.normalize(*views),
             "impath": batch["impath"] * count,
             "draws": torch.cat(draws[:, NUM_DRAWS:].split(MODEL_DRAWS, dim=1)[:count]),
             **{key: batch[key].repeat(count) for key in ("pid", "camid", "dsetid", "cameras")},

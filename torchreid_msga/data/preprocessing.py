@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
@@ -24,11 +25,15 @@ class Preprocessing:
     mean: tuple[float, ...] = IMAGENET_DEFAULT_MEAN
     std: tuple[float, ...] = IMAGENET_DEFAULT_STD
 
-    def normalize(self, images: Tensor) -> Tensor:
-        """Images [..., 3, H, W] with values 0..255 to the model's float32 input, on their device."""
-        return self.normalize_(images.to(torch.float32, copy=True))
-
-    def normalize_(self, images: Tensor) -> Tensor:
-        """`normalize` in place, for float images."""
-        mean, std = _byte_statistics(self.mean, self.std, images.device)
-        return images.sub_(mean).div_(std)
+    def normalize(self, *batches: Tensor) -> Tensor:
+        """Batches [B, 3, H, W] with values 0..255 to the model's float32 input, joined, on their device."""
+        first, sizes = batches[0], [len(batch) for batch in batches]
+        mean, std = _byte_statistics(self.mean, self.std, first.device)
+        shape = sum(sizes), *first.shape[1:]
+        if first.is_cpu:  # NumPy asks for huge pages; faulting in small ones takes longer than the arithmetic
+            floats = torch.from_numpy(np.empty(shape, np.float32))
+        else:
+            floats = first.new_empty(shape, dtype=torch.float32)
+        for part, batch in zip(floats.split(sizes), batches):
+            part.copy_(batch).sub_(mean).div_(std)
+        return floats

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from torch.utils.data import Dataset
 
 from ..errors import UserError, check_name
@@ -72,7 +72,7 @@ class ImageBatches(Dataset):
         return {"img": self.images(indices), "impath": list(paths), **labels}
 
     def images(self, indices: Sequence[int]) -> Tensor:
-        return torch.stack([self.image(index) for index in indices]).contiguous()
+        return torch.stack([self.image(index) for index in indices])
 
     def __getitem__(self, key: tuple[int, Sequence[int]]) -> Batch | UserError:
         try:
@@ -89,9 +89,14 @@ class TrainingBatches(ImageBatches):
         self.seed, self.donors = seed, donors
 
     def image(self, index: int) -> Tensor:
-        """torch's resize is within a grey level of Pillow's, and several times as fast."""
-        pixels = torch.from_numpy(np.array(read_image(self.samples[index].path)))[None].permute(0, 3, 1, 2)
-        return F.interpolate(pixels, (self.height, self.width), mode="bilinear", antialias=True)[0]
+        """OpenCV enlarges to within a grey level of Pillow, and four times as fast. It cannot antialias."""
+        image = read_image(self.samples[index].path)
+        if image.width > self.width or image.height > self.height:
+            return resize_to_bytes(image, self.height, self.width)
+        resized = np.empty((3, self.height, self.width), np.uint8)
+        for plane, target in zip(cv2.split(np.asarray(image)), resized):
+            cv2.resize(plane, (self.width, self.height), target)
+        return torch.from_numpy(resized)
 
     def batch(self, epoch: int, indices: Sequence[int]) -> Batch:
         batch = super().batch(epoch, indices)

@@ -1,13 +1,15 @@
 """Section 4.2's three views and torchreid's transforms, made for a whole batch on the model's device.
 
 Nothing here draws a random number. Each image brings its own uniform `draws`, so that its views do
-not depend on its batch, worker or rank. Images are [B, 3, H, W] with values 0..255.
+not depend on its batch, worker or rank. Images are bytes [B, 3, H, W].
 """
 
 import math
 from dataclasses import dataclass
 from functools import cache
 
+import cv2
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -61,13 +63,31 @@ def half_of_them(draws: Tensor) -> Tensor:
     return (draws[:, 4] < 0.5).byte()[:, None, None, None]
 
 
-def resized_crop(images: Tensor, top: Tensor, left: Tensor, height: Tensor, width: Tensor) -> Tensor:
-    """Stretch a box of each float image, in shares of its size, to fill it. Past the edge is black."""
+def sample_grid(images: Tensor, top: Tensor, left: Tensor, height: Tensor, width: Tensor) -> Tensor:
+    """`resized_crop` for a whole batch at once."""
     rows, columns = images.shape[2:]
     y = 2 * (top[:, None] + height[:, None] * pixel_centres(rows, images)) - 1
     x = 2 * (left[:, None] + width[:, None] * pixel_centres(columns, images)) - 1
-    grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), dim=1)
-    return F.grid_sample(images, grid.permute(0, 2, 3, 1), align_corners=False)
+    grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), dim=-1)
+    return F.grid_sample(images.float(), grid, align_corners=False).round_().byte()
+
+
+def resized_crop(images: Tensor, top: Tensor, left: Tensor, height: Tensor, width: Tensor) -> Tensor:
+    """Stretch a box of each image, in shares of its size, to fill it. Past the edge is black.
+
+    On a CPU, OpenCV gives `sample_grid`'s bytes to within a grey level in a fifth of the time.
+    """
+    if not images.is_cpu:
+        return sample_grid(images, top, left, height, width)
+    rows, columns = images.shape[2:]
+    sources, crops = images.numpy(), np.empty(images.shape, np.uint8)
+    for source, crop, (y, x, h, w) in zip(
+        sources, crops, torch.stack([top, left, height, width], 1).tolist()
+    ):
+        to_source = np.array([[w, 0, x * columns + (w - 1) / 2], [0, h, y * rows + (h - 1) / 2]])
+        for plane, target in zip(source, crop):
+            cv2.warpAffine(plane, to_source, (columns, rows), target, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    return torch.from_numpy(crops)
 
 
 @cache
@@ -78,13 +98,13 @@ def noise_bank(rows: int, columns: int, device: torch.device) -> Tensor:
 
 
 def erased_view(images: Tensor, draws: Tensor, area: Range) -> Tensor:
-    """I_erasing: one box filled with noise. Bytes in and out."""
+    """I_erasing: one box filled with noise."""
     noise = noise_bank(*images.shape[2:], images.device).index_select(0, (draws[:, 4] * NOISE_IMAGES).long())
     return blend(images, noise, box_mask(images, draws, area))
 
 
 def cropped_view(images: Tensor, draws: Tensor, area: Range) -> Tensor:
-    """I_cropping: an `area` share of the padded float image, stretched to full size."""
+    """I_cropping: an `area` share of the padded image, stretched to full size."""
     pad_y = CROP_PADDING
     pad_x = CROP_PADDING * images.shape[2] / images.shape[3]
     top, left, height, width = random_box(draws, area, CROP_ASPECT)
@@ -95,8 +115,7 @@ def cropped_view(images: Tensor, draws: Tensor, area: Range) -> Tensor:
 def shifted(images: Tensor, draws: Tensor) -> Tensor:
     """`random_crop`: half of the images are enlarged by an eighth and cropped back."""
     slack = half_of_them(draws).flatten() / 9
-    moved = resized_crop(images.float(), draws[:, 0] * slack, draws[:, 1] * slack, 1 - slack, 1 - slack)
-    return moved.round_().byte()
+    return resized_crop(images, draws[:, 0] * slack, draws[:, 1] * slack, 1 - slack, 1 - slack)
 
 
 def jittered(images: Tensor, draws: Tensor) -> Tensor:
@@ -127,8 +146,8 @@ class Views:
     def count(self) -> int:
         return 3 if self.three else 1
 
-    def __call__(self, images: Tensor, draws: Tensor, donors: Tensor | None = None) -> Tensor:
-        """Bytes [B, 3, H, W] and draws [B, NUM_DRAWS] to floats 0..255 [count, B, 3, H, W].
+    def __call__(self, images: Tensor, draws: Tensor, donors: Tensor | None = None) -> list[Tensor]:
+        """Images [B, 3, H, W] and draws [B, NUM_DRAWS] to `count` such batches.
 
         `donors` are other training images, which `random_patch` cuts its patches from.
         """
@@ -144,10 +163,10 @@ class Views:
         if "random_erase" in self.transforms:
             grey = torch.full_like(images, 140)  # about what torchreid's fill is, before normalisation
             images = blend(images, grey, box_mask(images, erase, (0.02, 0.4)) * half_of_them(erase))
-
-        views = images.new_empty(self.count, *images.shape, dtype=torch.float32)
-        views[0] = images
-        if self.three:
-            views[1] = erased_view(images, erased, self.erase_area)
-            views[2] = cropped_view(views[0], cropped, self.crop_area)
-        return views
+        if not self.three:
+            return [images]
+        return [
+            images,
+            erased_view(images, erased, self.erase_area),
+            cropped_view(images, cropped, self.crop_area),
+        ]
