@@ -18,12 +18,14 @@ from .engine.evaluation import Evaluation
 from .engine.losses import Objective
 from .engine.optimizer import Schedule, build_optimizer
 from .engine.run_folder import RunFolder, check_free
+from .engine.starting_weights import read_starting_weights
 from .engine.weights import build_model, load_weights
 from .errors import UserError
 from .log import Log
 from .models import MSGAReID
 
 MODEL_KEYS = (
+    "depth",
     "stride",
     "layers",
     "heads",
@@ -83,6 +85,12 @@ class Experiment:
     @cached_property
     def model(self) -> nn.Module:
         config, data, checkpoint = self.config, self.datamanager, self.checkpoint
+        options = self._take("msga", *MODEL_KEYS, *["backbone"] * bool(config["msga.backbone"]))
+        if checkpoint:
+            options["conv_stem"] = checkpoint.options.get("conv_stem", False)
+        elif path := config["msga.backbone_weights"]:
+            options["weights"] = read_starting_weights(path)
+            print(f'Starting the backbone from "{path}"')
         model = build_model(
             config["model.name"],
             max(1, data.num_train_pids),
@@ -90,7 +98,7 @@ class Experiment:
             pretrained=config["model.pretrained"] and checkpoint is None,
             image_size=(data.height, data.width),
             num_cameras=len(data.cameras),
-            **self._take("msga", *MODEL_KEYS, *["backbone"] * bool(config["msga.backbone"])),
+            **options,
         )
         if isinstance(model, MSGAReID):
             model.set_grad_checkpointing(config["train.grad_checkpointing"])
@@ -109,7 +117,7 @@ class Experiment:
         config = self.config
         return build_optimizer(
             self.model,
-            **self._take("train", "optim", "lr", "weight_decay", "base_lr_mult"),
+            **self._take("train", "optim", "lr", "weight_decay", "base_lr_mult", "layer_decay"),
             **self._take("sgd", "momentum", "dampening", "nesterov"),
             alpha=config["rmsprop.alpha"],
             betas=(config["adam.beta1"], config["adam.beta2"]),

@@ -43,3 +43,12 @@ def test_sgd_survives_a_first_step_that_loss_scaling_skips():
         scaler.step(optimizer)
         scaler.update()
     torch.testing.assert_close(model.weight.detach(), expected)
+
+
+def test_layer_decay_lowers_the_rate_block_by_block():
+    model = small_model(depth=3)
+    groups = build_optimizer(model, "adamw", 1.0, layer_decay=0.5).param_groups
+    rates, vit = {parameter: g["lr"] for g in groups for parameter in g["params"]}, model.backbone
+    parts = [model.classifier, vit.norm, *(block.mlp.fc1 for block in reversed(vit.blocks)), vit.patch_embed]
+    assert [rates[part.weight] for part in parts] == [1, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16]
+    assert rates[vit.pos_embed] == 1 / 16

@@ -8,7 +8,7 @@ from tests.support import small_model
 from torchreid_msga.models import MODELS, msga_vit_tiny
 
 
-@pytest.mark.parametrize(("name", "dim"), list(zip(MODELS, (768, 384, 192))))
+@pytest.mark.parametrize(("name", "dim"), list(zip(MODELS, (768, 384, 192, 768))))
 def test_every_registered_model_follows_torchreids_conventions(name, dim):
     with torch.device("meta"):
         model = torchreid.models.build_model(name, 7, loss="triplet", pretrained=False)

@@ -11,7 +11,9 @@ model:
 
 msga:                           # (+)
   backbone: ""                  # another plain timm ViT than the model name's own
-  stride: 12                    # between patches of 16 pixels
+  backbone_weights: ""          # a local file of the ViT's starting weights, in place of timm's
+  depth: 0                      # keep only this many of the ViT's blocks; 0 is all
+  stride: 12                    # between patches, which most ViTs cut at 16 pixels
   layers: 3                     # table 4; 0 is the plain ViT
   heads: 8                      # table 5
   literal: false                # eq. 8-10 as printed
@@ -64,6 +66,7 @@ train:
   staged_lr: false
   new_layers: [classifier]
   base_lr_mult: 0.1
+  layer_decay: 1.0              # (+) each block of an MSGA model learns at this share of the next one's rate
   lr_scheduler: single_step     # multi_step, cosine, or (+) warmup_cosine
   warmup_epochs: 5.0            # (+) of warmup_cosine; at most half of the run
   stepsize: [20]

@@ -16,6 +16,7 @@ CHOICES = {
     "test.dist_metric": ("euclidean", "cosine"),
     "train.compile": ("auto", "true", "false"),
 }
+MSGA_ONLY = ("train.grad_checkpointing", "train.layer_decay", "msga.backbone_weights")
 MINIMUM = {  # of a number, or of each in a list; all other numbers are 0 or more
     "test.eval_freq": -1,
     "train.batch_size": 2,
@@ -83,7 +84,8 @@ def check(config: Config) -> None:
         raise UserError(f"train.seed is too large. Keep it below {2**32}.")
     if config["test.visrank"] and not config["test.evaluate"]:
         raise UserError("test.visrank works only when testing. Use it with `test`, or test.evaluate True.")
-    if config["train.grad_checkpointing"] and config["model.name"] not in MODELS:
-        raise UserError(
-            f"train.grad_checkpointing is for MSGA models, not {config['model.name']}. Leave it out."
-        )
+    if not 0 < config["train.layer_decay"] <= 1:
+        raise UserError("train.layer_decay must be above 0 and at most 1, which turns it off.")
+    for key in MSGA_ONLY:
+        if config[key] != DEFAULTS[key] and config["model.name"] not in MODELS:
+            raise UserError(f"{key} is for MSGA models, not {config['model.name']}. Leave it out.")

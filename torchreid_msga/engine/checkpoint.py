@@ -1,5 +1,6 @@
 """The checkpoint file: its format, safe reading and atomic writing. docs/checkpoints.md lists the keys."""
 
+import argparse
 import dataclasses
 import pickle
 import re
@@ -21,8 +22,9 @@ FORMAT_VERSION = 1
 BEST = "model-best.pth.tar"
 
 _scalar = np.float32(0).__reduce__()[0]
-_NUMPY_SCALARS: list[Any] = [  # torchreid saves rank1 as one
-    (_scalar, "numpy.core.multiarray.scalar"),
+_PLAIN_DATA: list[Any] = [
+    argparse.Namespace,  # pretraining runs save their flags
+    (_scalar, "numpy.core.multiarray.scalar"),  # torchreid saves rank1 as a NumPy scalar
     (_scalar, "numpy._core.multiarray.scalar"),
     np.dtype,
     *(type(np.dtype(kind)) for kind in ("float32", "float64", "int32", "int64")),
@@ -35,7 +37,7 @@ def load_file(path: str | Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"No checkpoint file at {path}. Check the path, e.g. log/model/{BEST}.")
     try:
-        with torch.serialization.safe_globals(_NUMPY_SCALARS), warnings.catch_warnings():
+        with torch.serialization.safe_globals(_PLAIN_DATA), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "pickle_load_args")  # `encoding` does serve Python 2's files
             contents = torch.load(path, map_location="cpu", weights_only=True, encoding="latin1")
     except pickle.UnpicklingError as error:

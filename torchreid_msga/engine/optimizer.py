@@ -10,6 +10,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from ..errors import UserError, check_name
+from ..models import MSGAReID
 
 SCHEDULES = ("single_step", "multi_step", "cosine", "warmup_cosine")
 
@@ -33,9 +34,11 @@ def build_optimizer(
     betas: tuple[float, float] = (0.9, 0.999),
     new_layers: Sequence[str] | None = None,
     base_lr_mult: float = 0.1,
+    layer_decay: float = 1.0,
 ) -> Optimizer:
     """With `new_layers`, those children learn at `lr` and all else at `lr * base_lr_mult`.
 
+    In an MSGA model's backbone, each block's rate is `layer_decay` times the next one's.
     AdamW decays only weight matrices, not biases, norms or embeddings.
     """
     fused = next(model.parameters()).device.type in ("cpu", "cuda")
@@ -57,14 +60,19 @@ def build_optimizer(
     check_name("train.optim", optim, builders)
     check_layers(model, new_layers or (), "train.new_layers")
 
-    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    levels = model.backbone.levels() if isinstance(model, MSGAReID) and layer_decay != 1 else {}
+    groups: dict[tuple[bool, int, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         new = new_layers is None or name.split(".")[0] in new_layers
         decays = optim != "adamw" or (name.endswith(".weight") and parameter.ndim > 1)
-        groups.setdefault((new, decays), []).append(parameter)
+        groups.setdefault((new, levels.get(parameter, 0), decays), []).append(parameter)
     settings = [
-        {"params": parameters, "lr": lr if new else lr * base_lr_mult, "weight_decay": weight_decay * decays}
-        for (new, decays), parameters in sorted(groups.items())
+        {
+            "params": parameters,
+            "lr": (lr if new else lr * base_lr_mult) * layer_decay**level,
+            "weight_decay": weight_decay * decays,
+        }
+        for (new, level, decays), parameters in sorted(groups.items())
     ]
     try:
         optimizer = builders[optim](settings, lr=lr)

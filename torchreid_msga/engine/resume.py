@@ -55,7 +55,7 @@ def restore(
     if saved.get("optimizer_name", kind) != kind or shape(saved["optimizer"]["param_groups"]) != shape(
         groups
     ):
-        raise refuse("train.optim, train.staged_lr or train.new_layers has changed")
+        raise refuse("train.optim, train.staged_lr, train.new_layers or train.layer_decay has changed")
     moments = optimizer.state_dict()["state"] | saved["optimizer"]["state"]
     optimizer.load_state_dict({"state": moments, "param_groups": groups})
 

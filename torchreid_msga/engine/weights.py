@@ -16,7 +16,7 @@ from ..models.backbone import patch_grid, resample_positions
 from .checkpoint import Checkpoint, unwrap
 
 # The options that give the weights their meaning. The others may change from run to run.
-FIXED_OPTIONS = ("backbone", "stride", "layers", "heads", "literal", "camera_weight")
+FIXED_OPTIONS = ("backbone", "depth", "stride", "layers", "heads", "literal", "camera_weight")
 
 
 def build_model(
@@ -37,10 +37,11 @@ def build_model(
     except Exception as error:  # each hub and download client has its own exceptions
         if name in MODELS and type(error) is ValueError:
             raise UserError(f"Cannot build {name}: {error}. Check the msga. and data. keys.") from error
-        if pretrained:
+        if pretrained and "weights" not in options:
             raise UserError(
                 f"Cannot get the pretrained weights of {name}: {error} "
-                "Connect to the network once, or set model.pretrained False."
+                "Connect to the network once, give an MSGA model a file as msga.backbone_weights, "
+                "or set model.pretrained False."
             ) from error
         raise
 

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-Size = tuple[int, int]
+from .pretrained import Size, plain_vit, tokens_and_positions
 
 
 def patch_grid(image_size: Size, patch: int, stride: int) -> Size:
@@ -41,7 +40,8 @@ class Backbone(nn.Module):
     """Eq. 2: ImageNet-normalised images [B, 3, H, W] to tokens [B, 1 + N, D], the class token first.
 
     Row 0 of the camera table is the unknown camera. Training hides a `camera_dropout` share of the
-    cameras so that this row is learned.
+    cameras so that this row is learned. Register tokens take part in the blocks and are then dropped.
+    A ViT without a class token gets the mean of its patches in that place.
     """
 
     input_scale: Tensor
@@ -53,6 +53,9 @@ class Backbone(nn.Module):
         name: str,
         *,
         pretrained: bool,
+        weights: dict[str, Tensor] | None = None,
+        conv_stem: bool = False,
+        depth: int = 0,
         image_size: Size,
         stride: int,
         num_cameras: int,
@@ -61,26 +64,31 @@ class Backbone(nn.Module):
         drop_path: float,
     ) -> None:
         super().__init__()
-        vit: Any = timm.create_model(name, pretrained=pretrained, num_classes=0)
-        plain = type(vit).__name__ == "VisionTransformer" and hasattr(vit.patch_embed, "patch_size")
-        if not plain or vit.num_prefix_tokens != 1 or vit.no_embed_class:
-            raise ValueError(f"backbone '{name}' is not a plain ViT with one class token")
+        vit = plain_vit(name, pretrained=pretrained, weights=weights, conv_stem=conv_stem)
         self.dim: int = vit.embed_dim
         self.patch: int = vit.patch_embed.patch_size[0]
         if not 1 <= stride <= self.patch:
             raise ValueError(f"stride must be from 1 to the patch size {self.patch}, not {stride}")
+        self.stem: nn.Module | None = vit.patch_embed.conv
+        if self.stem is not None and stride % 2:
+            raise ValueError(f"a backbone with a convolution stem needs an even stride, not {stride}")
+        if not 0 <= depth <= len(vit.blocks):
+            raise ValueError(f"depth must be at most the backbone's {len(vit.blocks)} blocks, not {depth}")
         self.stride, self.camera_weight, self.camera_dropout = stride, camera_weight, camera_dropout
         self.grid = patch_grid(image_size, self.patch, stride)
         self.drop_path = drop_path
         self.grad_checkpointing = False
 
         self.patch_embed: nn.Conv2d = vit.patch_embed.proj
-        self.patch_embed.stride = (stride, stride)
-        self.cls_token: nn.Parameter = vit.cls_token
-        positions = resample_positions(vit.pos_embed.detach(), vit.patch_embed.grid_size, self.grid)
+        self.patch_embed.stride = (stride if self.stem is None else stride // 2,) * 2
+        self.cls_token, registers, positions = tokens_and_positions(vit)
+        self.registers = None if registers is None else nn.Parameter(registers)
+        positions = resample_positions(positions, vit.patch_embed.grid_size, self.grid)
         self.pos_embed = nn.Parameter(positions.contiguous())
         self.camera_embed = nn.Parameter(torch.zeros(1 + num_cameras, self.dim))
         self.norm_pre, self.blocks, self.norm = vit.norm_pre, vit.blocks, vit.norm
+        if 0 < depth < len(vit.blocks):  # the last norm's weights were made for the last block
+            self.blocks, self.norm = vit.blocks[:depth], nn.LayerNorm(self.dim)
 
         mean, std, own_mean, own_std = (
             torch.tensor(values).view(3, 1, 1)
@@ -101,6 +109,13 @@ class Backbone(nn.Module):
         """How many uniform numbers decide one training image's camera dropout and drop path."""
         return 1 + len(self.drop_rates)
 
+    def levels(self) -> dict[nn.Parameter, int]:
+        """How far below the output each parameter lies: the last norm at 0, the last block at 1, and so on."""
+        levels = dict.fromkeys(self.parameters(), len(self.blocks) + 1)
+        for level, module in enumerate([self.norm, *reversed(self.blocks)]):
+            levels |= dict.fromkeys(module.parameters(), level)
+        return levels
+
     def camera_rows(self, cameras: Tensor | None, draws: Tensor | None) -> Tensor:
         """The camera embedding [B or 1, 1, D]. An id outside the table is the unknown camera."""
         if cameras is None:
@@ -110,6 +125,18 @@ class Backbone(nn.Module):
             known = known & (draws[:, 0] >= self.camera_dropout)
         return nn.functional.embedding((cameras + 1) * known, self.camera_embed)[:, None]
 
+    def embed(self, images: Tensor) -> Tensor:
+        """Images [B, 3, H, W] to the class token, if there is one, and the patches, with their positions."""
+        images = torch.addcmul(self.input_shift, images, self.input_scale)
+        if self.stem is not None:
+            images = self.stem(images[:, :, : images.shape[2] // 2 * 2, : images.shape[3] // 2 * 2])
+        maps = self.patch_embed(images)
+        positions = resample_positions(self.pos_embed, self.grid, (maps.shape[2], maps.shape[3]))
+        tokens = maps.flatten(2).mT
+        if self.cls_token is None:
+            return tokens + positions[:, 1:]
+        return torch.cat([self.cls_token.expand(images.shape[0], -1, -1), tokens], dim=1) + positions
+
     def forward(self, images: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None) -> Tensor:
         """`draws` [B, num_draws] are each image's random numbers in training; by default, fresh ones."""
         if not self.training:
@@ -117,10 +144,10 @@ class Backbone(nn.Module):
         elif draws is None:
             draws = torch.rand(images.shape[0], self.num_draws, device=images.device)
 
-        patches = self.patch_embed(torch.addcmul(self.input_shift, images, self.input_scale))
-        positions = resample_positions(self.pos_embed, self.grid, (patches.shape[2], patches.shape[3]))
-        tokens = torch.cat([self.cls_token.expand(images.shape[0], -1, -1), patches.flatten(2).mT], dim=1)
-        tokens = self.norm_pre(tokens + positions + self.camera_weight * self.camera_rows(cameras, draws))
+        tokens = self.embed(images)
+        if self.registers is not None:
+            tokens = torch.cat([tokens, self.registers.expand(images.shape[0], -1, -1)], dim=1)
+        tokens = self.norm_pre(tokens + self.camera_weight * self.camera_rows(cameras, draws))
 
         gates = None
         if draws is not None and self.drop_path > 0:
@@ -131,4 +158,9 @@ class Backbone(nn.Module):
                 tokens = checkpoint(run_block, block, tokens, pair, use_reentrant=False)
             else:
                 tokens = run_block(block, tokens, pair)
-        return self.norm(tokens)
+        if self.registers is not None:
+            tokens = tokens[:, : -self.registers.shape[1]]
+        tokens = self.norm(tokens)
+        if self.cls_token is None:
+            tokens = torch.cat([tokens.mean(dim=1, keepdim=True), tokens], dim=1)
+        return tokens

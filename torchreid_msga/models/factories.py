@@ -23,5 +23,11 @@ def _factory(name: str, backbone: str) -> Callable[..., MSGAReID]:
 msga_vit_base = _factory("msga_vit_base", "vit_base_patch16_224.augreg2_in21k_ft_in1k")
 msga_vit_small = _factory("msga_vit_small", "vit_small_patch16_224.augreg_in21k_ft_in1k")
 msga_vit_tiny = _factory("msga_vit_tiny", "vit_tiny_patch16_224.augreg_in21k_ft_in1k")
+msga_vit_base_clip = _factory("msga_vit_base_clip", "vit_base_patch16_clip_quickgelu_224.openai")
 
-MODELS = {"msga_vit_base": msga_vit_base, "msga_vit_small": msga_vit_small, "msga_vit_tiny": msga_vit_tiny}
+MODELS = {
+    "msga_vit_base": msga_vit_base,
+    "msga_vit_small": msga_vit_small,
+    "msga_vit_tiny": msga_vit_tiny,
+    "msga_vit_base_clip": msga_vit_base_clip,
+}

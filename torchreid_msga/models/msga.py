@@ -19,6 +19,9 @@ class MSGAReID(nn.Module):
     Args:
         name: its name in torchreid's registry.
         backbone: the timm name of a plain ViT.
+        weights: the ViT's starting weights under timm's names, in place of the pretrained ones.
+        conv_stem: TransReID-SSL's stem before the patch embedding. `weights` that have one turn it on.
+        depth: how many of the ViT's blocks to keep; 0 is all.
         image_size: height and width that the position embedding is kept at; others work too.
         layers: graph layers. 0 is the plain ViT, without channel attention either.
         literal: eq. 8-10 as printed.
@@ -32,6 +35,9 @@ class MSGAReID(nn.Module):
         backbone: str,
         loss: str = "softmax",
         pretrained: bool = True,
+        weights: dict[str, Tensor] | None = None,
+        conv_stem: bool = False,
+        depth: int = 0,
         image_size: Size = (256, 128),
         stride: int = 12,
         layers: int = 3,
@@ -50,6 +56,7 @@ class MSGAReID(nn.Module):
             raise ValueError("drop_path must be in [0, 1) and camera_dropout in [0, 1]")
         self.name, self.loss = name, loss
         vit: dict[str, Any] = {
+            "depth": depth,
             "image_size": tuple(image_size),
             "stride": stride,
             "num_cameras": num_cameras,
@@ -63,9 +70,8 @@ class MSGAReID(nn.Module):
             "literal": literal,
             "aggregation": aggregation,
         }
-        self.options = {"backbone": backbone, **vit, **graph}
-
-        self.backbone = Backbone(backbone, pretrained=pretrained, **vit)
+        self.backbone = Backbone(backbone, pretrained=pretrained, weights=weights, conv_stem=conv_stem, **vit)
+        self.options = {"backbone": backbone, "conv_stem": self.backbone.stem is not None, **vit, **graph}
         self.feature_dim = dim = self.backbone.dim
         self.graph = GraphLayers(dim, **graph)
         self.channel = ChannelAttention(dim, literal=literal) if layers else None
