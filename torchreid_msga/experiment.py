@@ -31,6 +31,9 @@ MODEL_KEYS = (
     "heads",
     "literal",
     "aggregation",
+    "parts",
+    "part_graph",
+    "logit_scale",
     "camera_weight",
     "camera_dropout",
     "drop_path",
@@ -71,6 +74,7 @@ class Experiment:
             **self._take("data", "workers", "validation"),
             **self._take("sampler", "train_sampler", "num_instances", "num_cams", "num_datasets"),
             **self._take("msga", "three_views", "erase_area", "crop_area"),
+            **self._take("msga", "occluded", "partial", "occluders_without"),
             use_gpu=config["use_gpu"],
             batch_size_train=config["train.batch_size"],
             batch_size_test=config["test.batch_size"],
@@ -134,7 +138,7 @@ class Experiment:
         config = self.config
         objective = Objective(
             config["loss.name"],
-            **self._take("loss.triplet", "weight_t", "weight_x"),
+            **self._take("loss.triplet", "weight_t", "weight_x", "contrastive"),
             margin=None if config["loss.triplet.soft_margin"] else config["loss.triplet.margin"],
             label_smooth=config["loss.softmax.label_smooth"],
         )
@@ -168,6 +172,7 @@ class Experiment:
             runtime=engine.runtime,
             preprocessing=self.datamanager.preprocessing,
             views=self.datamanager.views,
+            hiding=self.datamanager.hiding,
             history=self.checkpoint.history if self.checkpoint and self.testing else engine.history,
             title=self.title,
         )

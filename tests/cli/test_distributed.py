@@ -17,11 +17,16 @@ def torchrun(python):
 
 @pytest.mark.parametrize(
     ("model", "tolerance"),
-    [("msga_vit_tiny", 1e-4), ("resnet18", 1e-2)],  # rounding flips some of a ResNet's ReLUs
+    [
+        ((), 1e-4),
+        (("--config-file", "cpu_best", "sampler.num_instances", 4), 1e-4),
+        (("model.name", "resnet18"), 1e-2),  # rounding flips some of a ResNet's ReLUs
+    ],
+    ids=["paper", "part_graph", "resnet18"],
 )
 def test_a_steps_gradients_match_one_processs(command, torchrun, people, model, tolerance):
     """The epoch is one batch, after which SGD's momentum holds that step's gradients."""
-    words = ("model.name", model, "train.batch_size", 48, "train.max_epoch", 1, "data.validation", 0)
+    words = (*model, "train.batch_size", 48, "train.max_epoch", 1, "data.validation", 0)
     words += (
         "train.optim",
         "sgd",

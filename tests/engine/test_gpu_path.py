@@ -23,19 +23,23 @@ def backend(monkeypatch):
     return lambda name: monkeypatch.setattr(torch, "compile", lambda f, **kw: COMPILE(f, backend=name, **kw))
 
 
-@pytest.mark.parametrize(("checkpointing", "precision"), [(False, "fp32"), (True, "bf16")])
-def test_forward_and_backward_compile_as_one_graph(backend, capsys, checkpointing, precision):
+@pytest.mark.parametrize(
+    ("checkpointing", "precision", "options"),
+    [(False, "fp32", {}), (True, "bf16", {}), (False, "bf16", {"layers": 0, "parts": 4})],
+)
+def test_forward_and_backward_compile_as_one_graph(backend, capsys, checkpointing, precision, options):
     backend("aot_eager")
 
     def gradients(compile):
-        model = small_model(num_cameras=2, layers=2)
+        model = small_model(**{"num_cameras": 2, "layers": 2} | options)
         model.set_grad_checkpointing(checkpointing)
         inputs = (
             torch.randn(4, 3, 64, 32),
             torch.tensor([0, 1, -1, 0]),
             torch.rand(4, model.backbone.num_draws),
         )
-        Runtime(model, CPU, precision, compile).forward(*inputs).float().square().sum().backward()
+        logits = Runtime(model, CPU, precision, compile).forward(*inputs)
+        torch.stack(list(logits)).float().square().sum().backward()
         return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
     assert torch.cosine_similarity(gradients(True), gradients(False), dim=0) > 0.999
@@ -71,12 +75,17 @@ def test_half_precision_features_are_close_and_come_back_in_fp32(precision):
     assert torch.cosine_similarity(features, model(images)).min() > 0.995
 
 
-def test_a_step_on_the_meta_device_meets_no_cpu_tensor_and_reads_no_value(people):
+@pytest.mark.parametrize("best", [False, True])
+def test_a_step_on_the_meta_device_meets_no_cpu_tensor_and_reads_no_value(people, best):
     """A meta tensor has no values, so anything that would make the host wait for a GPU raises here."""
-    data = MSGADataManager(str(people), "folder", None, 64, 32, TRANSFORMS, batch_size_train=8, workers=0)
+    data = MSGADataManager(
+        str(people), "folder", None, 64, 32, TRANSFORMS, batch_size_train=8, workers=0, occluded=best
+    )
     data.train_loader.device = meta = torch.device("meta")
-    model = small_model(data.num_train_pids, loss="triplet", num_cameras=2)
-    step = Step(Runtime(model, meta), build_optimizer(model, "sgd"), Objective())
+    model = small_model(data.num_train_pids, loss="triplet", num_cameras=2, parts=4 * best)
+    step = Step(
+        Runtime(model, meta), build_optimizer(model, "muon" if best else "sgd"), Objective(contrastive=best)
+    )
     step(next(iter(data.train_loader)), views=3)
     assert all(value.is_meta for value in step.pending[0].values())
     assert all(parameter.grad.is_meta for parameter in model.parameters())

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchreid.losses import CrossEntropyLoss, TripletLoss
 
-from torchreid_msga.engine.losses import Objective, batch_hard_triplet
+from torchreid_msga.engine.losses import Objective, batch_hard_triplet, contrastive
 
 PIDS = torch.arange(4).repeat_interleave(3)
 
@@ -19,6 +19,18 @@ def test_the_soft_margin_loss_is_mined_within_each_view(seed):
             negative = min(math.dist(anchor, x) for x, other in zip(view, PIDS) if other != pid)
             terms.append(math.log1p(math.exp(positive - negative)))
     assert batch_hard_triplet(features, PIDS, None).item() == pytest.approx(sum(terms) / len(terms), abs=1e-5)
+
+
+def test_the_contrastive_loss_is_each_matchs_log_chance_among_the_other_images():
+    torch.manual_seed(0)
+    features, terms = torch.randn(2, 12, 6), []
+    for view in features:
+        for i, anchor in enumerate(view):
+            odds = {
+                j: math.exp(12 * torch.cosine_similarity(anchor, x, 0)) for j, x in enumerate(view) if j != i
+            }
+            terms += [-math.log(odds[j] / sum(odds.values())) for j in odds if PIDS[j] == PIDS[i]]
+    assert contrastive(features, PIDS).item() == pytest.approx(sum(terms) / len(terms), rel=1e-5)
 
 
 def test_with_a_margin_and_smoothing_the_losses_are_torchreids():

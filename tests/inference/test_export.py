@@ -41,10 +41,10 @@ def run_like_a_tracker(path, files):
     "options",
     [
         {"layers": 2, "literal": True, "heads": 4, "stride": 11, "num_cameras": 3},
-        {"layers": 0, "preprocessing": Preprocessing(80, 48, (0.5, 0.5, 0.5), (0.5, 0.4, 0.3))},
+        {"layers": 0, "parts": 4, "preprocessing": Preprocessing(80, 48, (0.5, 0.5, 0.5), (0.5, 0.4, 0.3))},
         None,
     ],
-    ids=["literal", "plain_with_own_size_and_statistics", "osnet"],
+    ids=["literal", "parts_with_own_size_and_statistics", "osnet"],
 )
 def test_the_file_gives_the_extractors_features(tmp_path, crops, shallow, options):
     path, name = tmp_path / "model.pth", None if options else "osnet_x0_25"

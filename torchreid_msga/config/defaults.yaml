@@ -18,12 +18,18 @@ msga:                           # (+)
   heads: 8                      # table 5
   literal: false                # eq. 8-10 as printed
   aggregation: dense            # or scatter: the same result over an edge list, by torch-scatter
+  parts: 0                      # part nodes, which the paper lacks
+  part_graph: true              # learn their edges; false gives plain stripes
+  logit_scale: 12.0             # of their cosine classifiers
   camera_weight: 3.0            # of the camera embedding; 0 turns it off
   camera_dropout: 0.25          # the share of training images whose camera is hidden
   drop_path: 0.1
   three_views: true             # table 3; needs AugmentationTripletSampler
   erase_area: [0.02, 0.33]      # the share of the image that the erased view hides
   crop_area: [0.3, 1.0]         # the share of the padded image that the cropped view keeps
+  occluded: 0.0                 # the share of training images put behind an occluder
+  partial: 0.0                  # the share cut to the upper body or one side
+  occluders_without: []         # shapes and fillings to hold out
 
 data:
   type: image
@@ -55,7 +61,7 @@ sampler:
   num_datasets: 1
 
 train:
-  optim: adam                   # amsgrad, sgd, rmsprop, radam, or (+) adamw
+  optim: adam                   # amsgrad, sgd, rmsprop, radam, or (+) adamw, muon
   lr: 0.0003
   weight_decay: 0.0005
   max_epoch: 60
@@ -89,6 +95,7 @@ loss:
   triplet:
     margin: 0.3
     soft_margin: false          # (+) softplus in place of the margin
+    contrastive: false          # (+) the supervised contrastive loss in place of the triplet term
     weight_t: 1.0
     weight_x: 0.0
 

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Sampler
 
 from .. import distributed
 from ..errors import UserError
+from .hiding import Hiding
 from .preprocessing import Preprocessing
 from .sampler import AugmentationTripletSampler
 from .samples import MODEL_DRAWS, Batch, ImageBatches, TrainingBatches
@@ -102,6 +103,7 @@ class TrainLoader(DeviceLoader):
     """This rank's share of each global batch, with all originals first, then erased, then cropped views.
 
     `draws` [images, MODEL_DRAWS] are the model's random numbers. A finished pass moves to the next epoch.
+    `hiding` alters the first view, and adds its `hidden` shares and `spans`.
     """
 
     def __init__(
@@ -110,6 +112,7 @@ class TrainLoader(DeviceLoader):
         sampler: Sampler,
         views: Views,
         preprocessing: Preprocessing,
+        hiding: Hiding,
         *,
         batch_size: int,
         device: torch.device,
@@ -122,7 +125,7 @@ class TrainLoader(DeviceLoader):
             )
         super().__init__(dataset, device, workers, persistent=True)
         self.sampler, self.views, self.preprocessing = sampler, views, preprocessing
-        self.batch_size, self.seed = batch_size, dataset.seed
+        self.hiding, self.batch_size, self.seed = hiding, batch_size, dataset.seed
         self.set_epoch(0)
 
     def set_epoch(self, epoch: int) -> None:
@@ -134,13 +137,19 @@ class TrainLoader(DeviceLoader):
     def finish(self, batch: Batch) -> Batch:
         count, draws = self.views.count, batch["draws"]
         views = self.views(batch["img"], draws[:, :NUM_DRAWS], batch.get("donors"))
+        layout = {}
+        if self.hiding:
+            views[0], layout["hidden"], layout["spans"] = self.hiding(
+                views[0], batch["donors"], batch["hiding_draws"]
+            )
         return {
             "img": self.preprocessing.normalize(*views),
+            **layout,
             "impath": batch["impath"] * count,
             "draws": torch.cat(draws[:, NUM_DRAWS:].split(MODEL_DRAWS, dim=1)[:count]),
             **{key: batch[key].repeat(count) for key in ("pid", "camid", "dsetid", "cameras")},
         }
 
     def __iter__(self) -> Iterator[Batch]:
-        yield from map(self.finish, self.read("img", "donors", "draws", "pid", "cameras"))
+        yield from map(self.finish, self.read("img", "donors", "draws", "hiding_draws", "pid", "cameras"))
         self.set_epoch(self.epoch + 1)

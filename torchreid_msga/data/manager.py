@@ -10,6 +10,7 @@ from torchreid.data.datamanager import DataManager
 
 from ..errors import UserError, check_name
 from .datasets import Record, Splits, load_splits
+from .hiding import Hiding
 from .images import unreadable
 from .loaders import EvalLoader, TrainLoader
 from .preprocessing import Preprocessing
@@ -34,6 +35,7 @@ class MSGADataManager(DataManager):
 
     Args:
         three_views: whether `AugmentationTripletSampler` makes its three views.
+        occluded, partial, occluders_without: see `Hiding`.
         validation: the share of the training identities to hold out; `split_id` chooses them.
         test_only: load no training set.
         cameras: a trained model's cameras. By default, those of the training set.
@@ -67,6 +69,9 @@ class MSGADataManager(DataManager):
         three_views: bool = True,
         erase_area: Range = Views.erase_area,
         crop_area: Range = Views.crop_area,
+        occluded: float = 0.0,
+        partial: float = 0.0,
+        occluders_without: Sequence[str] = (),
         validation: float = 0.0,
         seed: int | None = None,
         test_only: bool = False,
@@ -82,6 +87,7 @@ class MSGADataManager(DataManager):
         names = [name.lower() for name in ([transforms] if isinstance(transforms, str) else transforms or [])]
         three = three_views and train_sampler == SAMPLER
         self.views = Views(tuple(names), three, erase_area, crop_area)
+        self.hiding = Hiding(occluded, partial, tuple(occluders_without))
         mean, std = tuple(norm_mean or Preprocessing.mean), tuple(norm_std or Preprocessing.std)
         self.preprocessing = Preprocessing(height, width, mean, std)
         super().__init__(sources, targets, height, width, names, list(mean), list(std), use_gpu)
@@ -114,10 +120,13 @@ class MSGADataManager(DataManager):
             seed = torch.initial_seed() if seed is None else seed
             sizes = {"num_instances": num_instances, "num_cams": num_cams, "num_datasets": num_datasets}
             self.train_loader = TrainLoader(
-                TrainingBatches(self.train, height, width, seed, donors="random_patch" in names),
+                TrainingBatches(
+                    self.train, height, width, seed, donors=bool("random_patch" in names or self.hiding)
+                ),
                 self._sampler(train_sampler, batch_size_train, sizes),
                 self.views,
                 self.preprocessing,
+                self.hiding,
                 batch_size=batch_size_train,
                 device=self.device,
                 workers=workers,

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..errors import UserError, check_name
+from . import hiding
 from .images import read_image, resize_to_bytes
 from .views import NUM_DRAWS
 
@@ -82,7 +83,7 @@ class ImageBatches(Dataset):
 
 
 class TrainingBatches(ImageBatches):
-    """Adds each image's random numbers, a function of (seed, epoch, image), and `random_patch`'s donors."""
+    """Adds each image's random numbers, a function of (seed, epoch, image), and the donors of its patches."""
 
     def __init__(self, samples: Sequence[Sample], height: int, width: int, seed: int, donors: bool) -> None:
         super().__init__(samples, height, width)
@@ -104,5 +105,7 @@ class TrainingBatches(ImageBatches):
         draws = np.stack([rng.random(NUM_DRAWS + 3 * MODEL_DRAWS, np.float32) for rng in generators])
         batch["draws"] = torch.from_numpy(draws)
         if self.donors:
+            extra = np.stack([rng.random(hiding.NUM_DRAWS, np.float32) for rng in generators])
+            batch["hiding_draws"] = torch.from_numpy(extra)
             batch["donors"] = self.images([int(rng.integers(len(self))) for rng in generators])
         return batch

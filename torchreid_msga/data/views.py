@@ -156,7 +156,7 @@ class Views:
             images = blend(images, images.flip(3), half_of_them(flip))
         if "random_crop" in self.transforms:
             images = shifted(images, shift)
-        if donors is not None:
+        if "random_patch" in self.transforms and donors is not None:
             images = blend(images, donors, box_mask(images, patch, (0.01, 0.5)) * half_of_them(patch))
         if "color_jitter" in self.transforms:
             images = jittered(images, jitter)

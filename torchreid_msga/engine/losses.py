@@ -1,6 +1,7 @@
-"""Identity and triplet losses, always computed in float32."""
+"""Identity, triplet, contrastive and edge losses, always computed in float32."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,8 +9,10 @@ from torch.nn import functional as F
 
 from .. import distributed
 from ..errors import UserError
+from ..models.parts import edge_targets
 
 Outputs = Tensor | tuple[Tensor, ...] | list[Tensor]
+CONTRASTIVE_SCALE = 12.0
 
 
 def batch_hard_triplet(features: Tensor, pids: Tensor, margin: float | None) -> Tensor:
@@ -24,6 +27,22 @@ def batch_hard_triplet(features: Tensor, pids: Tensor, margin: float | None) -> 
     return (F.softplus(gap) if margin is None else F.relu(gap + margin)).mean()
 
 
+def contrastive(features: Tensor, pids: Tensor) -> Tensor:
+    """Khosla et al.'s supervised contrastive loss on features [V, B, D], within each of V views."""
+    units = F.normalize(features, dim=-1)
+    itself = torch.eye(len(pids), dtype=torch.bool, device=pids.device)
+    chances = (CONTRASTIVE_SCALE * units @ units.mT).masked_fill(itself, -1e4).log_softmax(dim=-1)
+    matches = (pids[:, None] == pids) & ~itself
+    return -(chances * matches).sum() / (len(features) * matches.sum()).clamp(min=1)
+
+
+def edge_loss(edges: Tensor, hidden: Tensor, spans: Tensor) -> Tensor:
+    """Teaches the part graph's edges [B, rows, columns, parts + 1] what `Hiding` did to the first view."""
+    _, rows, columns, choices = edges.shape
+    targets = edge_targets(hidden, spans, (rows, columns), choices - 1)
+    return F.cross_entropy(edges[: len(hidden)].float().flatten(0, 2), targets.flatten(0, 1))
+
+
 def _each(outputs: Outputs) -> list[Tensor]:
     """Some of torchreid's models have several heads, whose losses are averaged."""
     return [head.float() for head in ([outputs] if isinstance(outputs, Tensor) else outputs)]
@@ -31,13 +50,17 @@ def _each(outputs: Outputs) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class Objective:
-    """What a model is trained on: torchreid's "softmax" loss, or its "triplet" loss with both terms."""
+    """What a model is trained on: torchreid's "softmax" loss, or its "triplet" loss with both terms.
+
+    With `contrastive`, that loss takes the triplet term's place.
+    """
 
     name: str = "triplet"
     weight_t: float = 1.0
     weight_x: float = 1.0
     margin: float | None = None
     label_smooth: bool = False
+    contrastive: bool = False
 
     def __post_init__(self) -> None:
         if self.name == "triplet" and self.weight_t + self.weight_x <= 0:
@@ -54,6 +77,7 @@ class Objective:
 
         all_pids = distributed.join_ranks(pids[: len(pids) // views], dim=0)
         features = [distributed.join_ranks(x.unflatten(0, (views, -1)), dim=1) for x in _each(outputs[1])]
-        triplet = torch.stack([batch_hard_triplet(x, all_pids, self.margin) for x in features]).mean()
+        pairs = contrastive if self.contrastive else partial(batch_hard_triplet, margin=self.margin)
+        triplet = torch.stack([pairs(x, all_pids) for x in features]).mean()
         loss = self.weight_t * triplet + self.weight_x * identity
         return loss, {"loss_t": triplet, "loss_x": identity, "acc": accuracy}

@@ -1,4 +1,4 @@
-"""torchreid's optimisers and schedules, with AdamW, fused steps and warm-up."""
+"""torchreid's optimisers and schedules, with AdamW, Muon, fused steps and warm-up."""
 
 import math
 from collections.abc import Sequence
@@ -11,8 +11,10 @@ from torch.optim import Optimizer
 
 from ..errors import UserError, check_name
 from ..models import MSGAReID
+from .muon import Muon
 
 SCHEDULES = ("single_step", "multi_step", "cosine", "warmup_cosine")
+NARROW = 32  # rows or columns
 
 
 def check_layers(model: nn.Module, names: Sequence[str], key: str) -> None:
@@ -39,7 +41,8 @@ def build_optimizer(
     """With `new_layers`, those children learn at `lr` and all else at `lr * base_lr_mult`.
 
     In an MSGA model's backbone, each block's rate is `layer_decay` times the next one's.
-    AdamW decays only weight matrices, not biases, norms or embeddings.
+    AdamW and Muon decay only weight matrices, not biases, norms or embeddings. Muon makes the updates of
+    the linear maps orthogonal, but for the classifier's and narrow ones, and leaves all else to AdamW.
     """
     fused = next(model.parameters()).device.type in ("cpu", "cuda")
     adam: dict[str, Any] = {"betas": betas, "fused": fused}
@@ -47,6 +50,7 @@ def build_optimizer(
         "adam": partial(torch.optim.Adam, **adam),
         "adamw": partial(torch.optim.AdamW, **adam),
         "amsgrad": partial(torch.optim.Adam, amsgrad=True, **adam),
+        "muon": partial(Muon, **adam),
         "radam": partial(torch.optim.RAdam, betas=betas, decoupled_weight_decay=True),
         "rmsprop": partial(torch.optim.RMSprop, momentum=momentum, alpha=alpha),
         "sgd": partial(
@@ -61,18 +65,21 @@ def build_optimizer(
     check_layers(model, new_layers or (), "train.new_layers")
 
     levels = model.backbone.levels() if isinstance(model, MSGAReID) and layer_decay != 1 else {}
-    groups: dict[tuple[bool, int, bool], list[nn.Parameter]] = {}
+    groups: dict[tuple[bool, int, bool, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         new = new_layers is None or name.split(".")[0] in new_layers
-        decays = optim != "adamw" or (name.endswith(".weight") and parameter.ndim > 1)
-        groups.setdefault((new, levels.get(parameter, 0), decays), []).append(parameter)
+        decays = optim not in ("adamw", "muon") or (name.endswith(".weight") and parameter.ndim > 1)
+        wide = decays and parameter.ndim == 2 and min(parameter.shape) > NARROW
+        orthogonal = optim == "muon" and wide and not name.startswith("classifier")
+        groups.setdefault((new, levels.get(parameter, 0), decays, orthogonal), []).append(parameter)
     settings = [
         {
             "params": parameters,
             "lr": (lr if new else lr * base_lr_mult) * layer_decay**level,
             "weight_decay": weight_decay * decays,
+            "orthogonal": orthogonal,
         }
-        for (new, level, decays), parameters in sorted(groups.items())
+        for (new, level, decays, orthogonal), parameters in sorted(groups.items())
     ]
     try:
         optimizer = builders[optim](settings, lr=lr)

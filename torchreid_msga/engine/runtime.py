@@ -25,11 +25,11 @@ def pick_device(device: str | torch.device | None = None) -> torch.device:
     return picked
 
 
-def compile_or_eager(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def compile_or_eager(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` as one compiled graph, or as it is, with a message, where compiling fails."""
     current = torch.compile(function, fullgraph=True, dynamic=False)
 
-    def call(*args: Any) -> Tensor:
+    def call(*args: Any) -> Any:
         nonlocal current
         try:
             return current(*args)
@@ -63,16 +63,23 @@ class Runtime:
         self.model, self.device = model.to(device), device
         self.compiled = None
         if isinstance(model, MSGAReID) and (on_gpu if compile is None else compile):
-            self.compiled = compile_or_eager(model.forward_features)
+            self.compiled = compile_or_eager(model.encode)
 
     def forward(self, images: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None) -> Any:
         """The model's outputs for normalised images. torchreid's own models get the images alone."""
+        return self.outputs_and_edges(images, cameras, draws)[0]
+
+    def outputs_and_edges(
+        self, images: Tensor, cameras: Tensor | None, draws: Tensor | None
+    ) -> tuple[Any, Tensor | None]:
+        """`forward`, and the logits of the part graph's edges if the model has one."""
         model = self.model
         dtype = self.dtype if model.training else self.eval_dtype
         with torch.autocast("cuda" if images.is_cuda else "cpu", dtype, enabled=dtype != torch.float32):
             if not isinstance(model, MSGAReID):
-                return model(images)
-            return model.forward_head((self.compiled or model.forward_features)(images, cameras, draws))
+                return model(images), None
+            feature, edges = (self.compiled or model.encode)(images, cameras, draws)
+            return model.forward_head(feature), edges
 
     @torch.no_grad()
     def embed(self, images: Tensor, cameras: Tensor | None = None, batch_size: int = 0) -> Tensor:

@@ -11,7 +11,7 @@ from .. import distributed
 from ..data.samples import Batch
 from ..errors import UserError
 from ..models import MSGAReID
-from .losses import Objective
+from .losses import Objective, edge_loss
 from .runtime import Runtime
 
 
@@ -38,7 +38,7 @@ class _Network(nn.Module):
 
     def __init__(self, runtime: Runtime) -> None:
         super().__init__()
-        self.model, self.run = runtime.model, runtime.forward
+        self.model, self.run = runtime.model, runtime.outputs_and_edges
 
     def forward(self, *inputs: Any) -> Any:
         return self.run(*inputs)
@@ -71,7 +71,11 @@ class Step:
         model, draws = self.runtime.model, None
         if isinstance(model, MSGAReID):
             draws = batch["draws"][:, : model.backbone.num_draws]
-        loss, parts = self.objective(self.network(batch["img"], batch["cameras"], draws), batch["pid"], views)
+        outputs, edges = self.network(batch["img"], batch["cameras"], draws)
+        loss, parts = self.objective(outputs, batch["pid"], views)
+        if edges is not None and "hidden" in batch:
+            parts["loss_e"] = edge_loss(edges, batch["hidden"], batch["spans"])
+            loss = loss + parts["loss_e"]
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)

@@ -16,7 +16,17 @@ from ..models.backbone import patch_grid, resample_positions
 from .checkpoint import Checkpoint, unwrap
 
 # The options that give the weights their meaning. The others may change from run to run.
-FIXED_OPTIONS = ("backbone", "depth", "stride", "layers", "heads", "literal", "camera_weight")
+FIXED_OPTIONS = (
+    "backbone",
+    "depth",
+    "stride",
+    "layers",
+    "heads",
+    "literal",
+    "parts",
+    "part_graph",
+    "camera_weight",
+)
 
 
 def build_model(

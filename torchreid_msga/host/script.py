@@ -24,10 +24,10 @@ from ..models import MODELS
 
 FLAGS = ("root", "sources", "targets", "transforms")
 OUR_VALUES = {
-    "sampler.train_sampler": SAMPLER,
-    "train.optim": "adamw",
-    "train.lr_scheduler": "warmup_cosine",
-    "model.resume": "auto",
+    "sampler.train_sampler": [SAMPLER],
+    "train.optim": ["adamw", "muon"],
+    "train.lr_scheduler": ["warmup_cosine"],
+    "model.resume": ["auto"],
 }
 
 
@@ -81,7 +81,7 @@ def _wants_our_parts(experiment: Experiment, given: Config, stock_keys: Config) 
         experiment.testing
         or experiment.config["model.name"] in MODELS
         or bool(experiment.checkpoint and experiment.checkpoint.model_name)
-        or any(key not in stock_keys or OUR_VALUES.get(key) == value for key, value in given.items())
+        or any(key not in stock_keys or value in OUR_VALUES.get(key, ()) for key, value in given.items())
         or int(os.environ.get("WORLD_SIZE", 1)) > 1
     )
 

@@ -110,7 +110,7 @@ class Backbone(nn.Module):
         return 1 + len(self.drop_rates)
 
     def levels(self) -> dict[nn.Parameter, int]:
-        """How far below the output each parameter lies: the last norm at 0, the last block at 1, and so on."""
+        """How far below the output each parameter lies: the last norm at 0, the last block at 1, ..."""
         levels = dict.fromkeys(self.parameters(), len(self.blocks) + 1)
         for level, module in enumerate([self.norm, *reversed(self.blocks)]):
             levels |= dict.fromkeys(module.parameters(), level)

@@ -37,16 +37,20 @@ def convolution_stem() -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-def plain_vit(name: str, *, pretrained: bool, weights: dict[str, Tensor] | None, conv_stem: bool) -> Any:
-    """timm's model `name`, filled with `weights` if there are any. They may bring a convolution stem."""
-    vit: Any = timm.create_model(name, pretrained=pretrained and weights is None, num_classes=0)
-    if not (
+def _is_plain(vit: nn.Module) -> bool:
+    return (
         isinstance(vit, timm.models.VisionTransformer)
         and type(vit.patch_embed) is timm.layers.PatchEmbed
         and isinstance(vit.patch_embed.norm, nn.Identity)
         and vit.pos_embed is not None
         and all(type(block) is Block for block in vit.blocks)
-    ):
+    )
+
+
+def plain_vit(name: str, *, pretrained: bool, weights: dict[str, Tensor] | None, conv_stem: bool) -> Any:
+    """timm's model `name`, filled with `weights` if there are any. They may bring a convolution stem."""
+    vit: Any = timm.create_model(name, pretrained=pretrained and weights is None, num_classes=0)
+    if not _is_plain(vit):
         raise ValueError(f"backbone '{name}' is not a plain ViT with a learned position embedding")
     vit.attn_pool, vit.patch_embed.conv = None, None
     if isinstance(vit.norm, nn.Identity):  # a model that pools first has its last norm here

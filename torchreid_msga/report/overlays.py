@@ -7,6 +7,7 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
+from ..data import hiding
 from ..data.preprocessing import Preprocessing
 from ..data.samples import ImageBatches, Sample
 from ..data.views import NUM_DRAWS, Views
@@ -69,11 +70,17 @@ def _outlined(picture: Image.Image, model: MSGAReID, patch: Size) -> Image.Image
     return picture
 
 
-def view_rows(samples: Sequence[Sample], preprocessing: Preprocessing, views: Views) -> list[Row]:
+def view_rows(
+    samples: Sequence[Sample], preprocessing: Preprocessing, views: Views, hide: hiding.Hiding | None
+) -> list[Row]:
     """Figure 3: what training would make of each of the images."""
     images = ImageBatches(samples, preprocessing.height, preprocessing.width).images(range(len(samples)))
-    draws = torch.rand(len(samples), NUM_DRAWS, generator=torch.Generator().manual_seed(SEED))
-    made = views(images, draws, images.roll(1, 0) if "random_patch" in views.transforms else None)
+    generator, donors = torch.Generator().manual_seed(SEED), images.roll(1, 0)
+    made = views(images, torch.rand(len(samples), NUM_DRAWS, generator=generator), donors)
+    if hide:
+        made[0] = hide(
+            made[0], donors, torch.rand(len(samples), hiding.NUM_DRAWS, generator=generator)
+        ).images
     shown = dict(zip(("original", "erased", "cropped"), made))
     if not views.three:
         shown = {"image": images, "as trained on": made[0]}

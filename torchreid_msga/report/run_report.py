@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..data.hiding import Hiding
 from ..data.preprocessing import Preprocessing
 from ..data.samples import Sample
 from ..data.views import Views
@@ -37,6 +38,7 @@ def write_report(
     runtime: Runtime,
     preprocessing: Preprocessing,
     views: Views,
+    hiding: Hiding | None = None,
     history: list[dict],
     title: str,
 ) -> Path:
@@ -48,7 +50,7 @@ def write_report(
     runtime = copy.copy(runtime)
     runtime.compiled = None  # a batch of another size would be compiled anew
     runtime.model.eval()
-    viewed = view_rows(_people(evaluations[0]), preprocessing, views)
+    viewed = view_rows(_people(evaluations[0]), preprocessing, views, hiding)
     figures = {
         "loss": charts.history_chart(history, charts.LOSSES, "Loss"),
         "map": charts.history_chart(history, charts.SCORES, "Scores"),

@@ -64,7 +64,8 @@ def verify(query: Sequence[Sample], gallery: Sequence[Sample], *features: Tensor
     negatives = sum(len(gallery) - own[sample.pid] for sample in query)
     if not negatives:
         return None
-    return Verification(metrics.roc(*features, *labels(query, gallery)), len(query), len(gallery), negatives)
+    curve = metrics.roc(features[0], features[1], *labels(query, gallery))
+    return Verification(curve, len(query), len(gallery), negatives)
 
 
 def used_cameras(evaluation: Evaluation, runtime: Runtime) -> bool:

@@ -1,0 +1,37 @@
+# The most accurate recipe for a CPU: ViT-tiny with a part graph, trained on occluded and partial images.
+model:
+  name: msga_vit_tiny
+msga:
+  stride: 16
+  layers: 0
+  parts: 4
+  camera_weight: 0.0
+  drop_path: 0.0
+  three_views: false
+  occluded: 0.4
+  partial: 0.2
+data:
+  height: 128
+  width: 64
+  workers: 0
+  save_dir: log/cpu_best
+sampler:
+  num_instances: 2
+loss:
+  triplet:
+    contrastive: true
+train:
+  optim: muon
+  lr: 0.02
+  staged_lr: true
+  new_layers: [parts, neck, classifier]
+  base_lr_mult: 0.05
+  layer_decay: 0.8
+  weight_decay: 0.05
+  batch_size: 64
+  max_epoch: 12
+  warmup_epochs: 0.5
+adam:
+  beta2: 0.99
+test:
+  batch_size: 64
