@@ -13,6 +13,20 @@ def _add_words(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs="*", metavar="KEY VALUE", help="config keys to override")
 
 
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """main.py's flags and keys."""
+    parser.add_argument("--config-file", default="", help=f"a YAML file, or one of {', '.join(recipes())}")
+    parser.add_argument("--root", help="the folder of data sets; for 'folder', your folder or CSV file")
+    parser.add_argument("-s", "--sources", nargs="+", metavar="NAME", help="data sets to train on")
+    parser.add_argument("-t", "--targets", nargs="+", metavar="NAME", help="data sets to test on")
+    parser.add_argument("--transforms", nargs="+", metavar="NAME", help="torchreid's augmentations")
+    _add_words(parser)
+
+
+def overrides_from(args: argparse.Namespace) -> Overrides:
+    return Overrides(args.config_file, args.root, args.sources, args.targets, args.transforms, args.words)
+
+
 def add_commands(commands: argparse._SubParsersAction) -> None:
     demo = commands.add_parser("demo", help="train, test and report on drawn people, with no data set")
     demo.add_argument("--output", type=Path, default="msga-demo", help="its folder (default: %(default)s)")
@@ -21,14 +35,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
     for name, summary in (("train", "train a model, then test it"), ("test", "score a checkpoint")):
         parser = commands.add_parser(name, help=summary)
-        parser.add_argument(
-            "--config-file", default="", help=f"a YAML file, or one of {', '.join(recipes())}"
-        )
-        parser.add_argument("--root", help="the folder of data sets; for 'folder', your folder or CSV file")
-        parser.add_argument("-s", "--sources", nargs="+", metavar="NAME", help="data sets to train on")
-        parser.add_argument("-t", "--targets", nargs="+", metavar="NAME", help="data sets to test on")
-        parser.add_argument("--transforms", nargs="+", metavar="NAME", help="torchreid's augmentations")
-        _add_words(parser)
+        add_run_flags(parser)
         parser.set_defaults(run=_experiment)
 
     run = commands.add_parser("run", help="run torchreid's own main.py with this package registered")
@@ -38,10 +45,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 
 def _experiment(args: argparse.Namespace) -> None:
-    overrides = Overrides(
-        args.config_file, args.root, args.sources, args.targets, args.transforms, args.words
-    )
-    given = overrides.settings(DEFAULTS)
+    given = overrides_from(args).settings(DEFAULTS)
     if args.command == "test":
         given["test.evaluate"] = True
     Experiment(given).run()
