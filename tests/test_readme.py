@@ -45,7 +45,7 @@ def test_the_demo_learns_says_that_it_is_synthetic_and_ends_with_the_report(comm
     before, after = (
         float(re.search(rf"{when} training +mAP +([\d.]+)%", out)[1]) for when in ("before", "after")
     )
-    assert after > before + 10 and after == round(100 * results("msga-demo/run-1")["folder"]["mAP"], 1)
+    assert after > 2 * before and after == round(100 * results("msga-demo/run-1")["folder"]["mAP"], 1)
     assert "Synthetic scores" in out and "synthetic" in Path("msga-demo/run-1/report.html").read_text("utf-8")
     assert Path("msga-demo/run-1/ranked-folder.png").exists()
 

@@ -205,3 +205,13 @@ def test_a_file_cannot_run_code_and_damaged_or_partial_ones_are_named(command, p
     for path in Path().glob("*.pth"):
         command(*scoring(people, path)).refuses(path)
     assert not Path("code_ran").exists()
+
+
+def test_an_option_that_a_checkpoint_lacks_has_its_default(command, people, trained_run):
+    contents = saved(trained_run)
+    for option in ("depth", "conv_stem", "parts", "part_graph", "logit_scale"):
+        del contents["model"]["options"][option]
+    torch.save(contents, "lean.pth")
+    command(*scoring(people, "lean.pth", "test.batch_size", 10)).succeeds()
+    assert results() == results(trained_run)
+    command(*scoring(people, "lean.pth", "msga.parts", 4)).refuses("msga.parts 0")

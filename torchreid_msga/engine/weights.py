@@ -1,5 +1,6 @@
 """Building a model and putting a checkpoint's weights into it: all of them, or an error."""
 
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -58,8 +59,9 @@ def build_model(
 
 def _fit_msga(model: MSGAReID, checkpoint: Checkpoint, cameras: Sequence) -> dict[str, Tensor]:
     """The checkpoint's position and camera embeddings, fitted to the model's image size and cameras."""
+    defaults = inspect.signature(MSGAReID).parameters  # an option that a file lacks has its default
     for key in FIXED_OPTIONS:
-        if (saved := checkpoint.options[key]) != model.options[key]:
+        if (saved := checkpoint.options.get(key, defaults[key].default)) != model.options[key]:
             raise UserError(
                 f"{checkpoint.path} was trained with msga.{key} {saved}, not {model.options[key]}. "
                 "Leave that key out, and the checkpoint's value is used."
