@@ -1,23 +1,27 @@
-# The most accurate recipe for a CPU: ViT-tiny with a part graph, trained on occluded and partial images.
+# The most accurate recipe for a CPU: ViT-S with a part graph, trained on occluded and partial images.
 model:
-  name: msga_vit_tiny
+  name: msga_vit_small
 msga:
   stride: 16
   layers: 0
   parts: 4
+  logit_scale: 16.0
   camera_weight: 0.0
   drop_path: 0.0
   three_views: false
-  occluded: 0.4
+  occluded: 0.5
   partial: 0.2
 data:
-  height: 128
-  width: 64
+  height: 192
+  width: 96
+  train_scale: 0.83  # 160x80
   workers: 0
   save_dir: log/cpu_best
 sampler:
   num_instances: 2
 loss:
+  softmax:
+    margin: 2.4
   triplet:
     contrastive: true
 train:
@@ -29,8 +33,9 @@ train:
   layer_decay: 0.8
   weight_decay: 0.05
   batch_size: 64
-  max_epoch: 12
+  max_epoch: 20
   warmup_epochs: 0.5
+  precision: fastest
 adam:
   beta2: 0.99
 test:

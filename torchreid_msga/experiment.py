@@ -71,7 +71,7 @@ class Experiment:
         return MSGADataManager(
             **self._take("data", "root", "sources", "targets", "height", "width", "transforms", "k_tfm"),
             **self._take("data", "norm_mean", "norm_std", "split_id", "combineall", "load_train_targets"),
-            **self._take("data", "workers", "validation"),
+            **self._take("data", "workers", "validation", "train_scale"),
             **self._take("sampler", "train_sampler", "num_instances", "num_cams", "num_datasets"),
             **self._take("msga", "three_views", "erase_area", "crop_area"),
             **self._take("msga", "occluded", "partial", "occluders_without"),
@@ -141,6 +141,7 @@ class Experiment:
             **self._take("loss.triplet", "weight_t", "weight_x", "contrastive"),
             margin=None if config["loss.triplet.soft_margin"] else config["loss.triplet.margin"],
             label_smooth=config["loss.softmax.label_smooth"],
+            logit_margin=config["loss.softmax.margin"],
         )
         for splits in self.datamanager.splits.values():
             splits.notes += self.notes

@@ -14,6 +14,6 @@ def test_it_trains_resumes_exactly_and_reports(command, people):
     assert_same_weights(saved("whole"), saved("resumed"))
 
     checkpoint = "whole/model/model.pth.tar-2"
-    command(*scoring(people, checkpoint, "test.batch_size", 10)).succeeds()
+    command(*scoring(people, checkpoint, "test.batch_size", 10, "train.precision", "fastest")).succeeds()
     assert results() == results("whole")
     command(*scoring(people, checkpoint, "msga.part_graph", False)).refuses("msga.part_graph")

@@ -25,6 +25,12 @@ def test_test_images_are_torchreids_and_training_images_are_within_a_grey_level(
         torch.testing.assert_close(batch["img"][:8], expected, rtol=0, atol=tolerance)
 
 
+def test_train_scale_shrinks_only_the_training_images_and_to_whole_patches(people):
+    data = manager(people, size=(192, 96), train_scale=0.83, validation=0.2, occluded=0.5)
+    loaders = data.train_loader, data.validation_loader["query"], data.test_loader["folder"]["gallery"]
+    assert [next(iter(loader))["img"].shape[2:] for loader in loaders] == [(160, 80), (192, 96), (192, 96)]
+
+
 def test_a_batch_holds_three_views_that_follow_from_seed_epoch_and_image(people):
     def views_by_path(loader):
         return {

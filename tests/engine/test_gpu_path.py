@@ -75,6 +75,18 @@ def test_half_precision_features_are_close_and_come_back_in_fp32(precision):
     assert torch.cosine_similarity(features, model(images)).min() > 0.995
 
 
+@pytest.mark.parametrize(
+    ("precision", "instructions", "dtype"),
+    [("fastest", True, torch.bfloat16), ("fastest", False, torch.float32), ("auto", True, torch.float32)],
+)
+def test_a_cpu_uses_bf16_only_if_asked_and_able(monkeypatch, precision, instructions, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": instructions})
+    model, images = small_model().eval(), torch.randn(4, 3, 64, 32)
+    exact, runtime = model(images), Runtime(model, CPU, precision)
+    assert runtime.dtype == dtype
+    assert torch.cosine_similarity(runtime.embed(images), exact).min() > 0.995
+
+
 @pytest.mark.parametrize("best", [False, True])
 def test_a_step_on_the_meta_device_meets_no_cpu_tensor_and_reads_no_value(people, best):
     """A meta tensor has no values, so anything that would make the host wait for a GPU raises here."""

@@ -27,5 +27,6 @@ def batch_sizes(extractor):
     """The size of each batch that the extractor's model gets during the test."""
     sizes = []
     assert extractor.dim  # found by one pass, which is not counted
-    with extractor.model.backbone.register_forward_pre_hook(lambda _, args: sizes.append(len(args[0]))):
+    first = extractor.model.backbone.patch_embed
+    with first.register_forward_pre_hook(lambda _, args: sizes.append(len(args[0]))):
         yield sizes

@@ -59,8 +59,9 @@ def test_the_file_gives_the_extractors_features(tmp_path, crops, shallow, option
     onnx.checker.check_model(output)
 
 
-def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops, shallow):
-    contents = torch.load(path := write_checkpoint(tmp_path / "model.pth", layers=2))
+@pytest.mark.parametrize(("options", "products"), [({"layers": 2}, 6 + 3), ({"layers": 0, "parts": 4}, 6)])
+def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops, shallow, options, products):
+    contents = torch.load(path := write_checkpoint(tmp_path / "model.pth", **options))
     contents["model"]["options"]["aggregation"] = "scatter"  # as if trained so
     torch.save(contents, path)
     export_onnx(path, output := tmp_path / "m.onnx", int8=True)
@@ -68,7 +69,7 @@ def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops, shallow):
     features = run_like_a_tracker(output, files)
     assert (features * Extractor(path, "cpu")(files)).sum(1).min() > 0.999
     np.testing.assert_allclose(run_like_a_tracker(output, files[4:5]), features[4:5], atol=1e-5)
-    assert [node.op_type for node in onnx.load(output).graph.node].count("MatMulIntegerToFloat") == 6 + 3
+    assert [node.op_type for node in onnx.load(output).graph.node].count("MatMulIntegerToFloat") == products
 
 
 def test_quantised_weights_cannot_saturate_16_bits():

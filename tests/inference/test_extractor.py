@@ -174,4 +174,4 @@ def test_the_fingerprint_is_the_one_that_stored_indexes_hold(checkpoint, tmp_pat
     for number, (_, value) in enumerate(sorted(contents["state_dict"].items())):
         value.fill_(number)
     torch.save(contents, tmp_path / "counted")
-    assert Extractor(tmp_path / "counted", "cpu").fingerprint[:16] == "a13d3d71d0d8113c"
+    assert Extractor(tmp_path / "counted", "cpu").fingerprint[:16] == "99cd2a7451611e8a"

@@ -1,6 +1,8 @@
+import pytest
 import torch
 
 from tests.support import small_model
+from torchreid_msga.engine.runtime import Runtime
 from torchreid_msga.models.parts import PartGraph, edge_targets
 
 
@@ -15,6 +17,24 @@ def test_a_hidden_patch_reaches_no_node():
     torch.testing.assert_close(nodes, graph(other, (8, 4))[0])
     torch.testing.assert_close(nodes[:, -1], tokens[:, 0], rtol=0, atol=0.05)  # the legs are out of sight
     assert (stripes(other, (8, 4))[0] - stripes(tokens, (8, 4))[0])[:, -1, 1:].min() > 4
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_hidden_patch_reaches_no_other_token_in_the_upper_blocks(precision):
+    model, images = small_model(parts=4, layers=0, stride=16, depth=2).eval(), torch.randn(1, 3, 64, 32)
+    images[:, :, 32:] += 20
+    other = images.clone()
+    other[:, :, 32:] += torch.randn(3, 32, 32)
+    runtime = Runtime(model, torch.device("cpu"), precision)
+
+    def class_token_moves():
+        with torch.autocast("cpu", enabled=runtime.dtype == torch.bfloat16):
+            return (model.backbone(images) - model.backbone(other))[0, 0].abs().max()
+
+    assert class_token_moves() > 1e-3
+    lower_half_hidden = torch.tensor([50.0] * 4 + [-50.0] * 4)[None, :, None]
+    model.backbone.visibility.score.register_forward_hook(lambda _, __, out: lower_half_hidden.to(out))
+    assert class_token_moves() < 1e-6
 
 
 def test_edge_targets_follow_the_crop_and_the_occluder():

@@ -41,6 +41,7 @@ data:
   validation: 0.0               # (+) the share of training identities held out to pick model-best
   height: 256
   width: 128
+  train_scale: 1.0              # (+) an MSGA model trains on images this share as high and wide, to 16 pixels
   combineall: false
   transforms: [random_flip]     # also random_crop, random_patch, color_jitter, random_erase
   k_tfm: 1
@@ -79,7 +80,8 @@ train:
   gamma: 0.1
   print_freq: 20
   seed: 1
-  precision: auto               # (+) fp32, bf16 or fp16; auto is bf16 on a GPU, or fp16 on an older one
+  precision: auto               # (+) fp32, bf16 or fp16; auto is bf16 on a GPU, or fp16 on an older one;
+                                #     fastest is also bf16 on a CPU that has it
   compile: auto                 # (+) true or false; auto compiles MSGA models on a GPU
   grad_checkpointing: false     # (+) recompute activations of MSGA models, to save memory
   keep_checkpoints: 3           # (+) the newest, besides model-best
@@ -92,6 +94,7 @@ loss:
   name: softmax                 # or triplet
   softmax:
     label_smooth: true
+    margin: 0.0                 # (+) taken off the right identity's logit
   triplet:
     margin: 0.3
     soft_margin: false          # (+) softplus in place of the margin

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from .. import distributed
 from ..errors import UserError
-from ..models.parts import edge_targets
+from ..models.parts import Edges, edge_targets
 
 Outputs = Tensor | tuple[Tensor, ...] | list[Tensor]
 CONTRASTIVE_SCALE = 12.0
@@ -36,11 +36,12 @@ def contrastive(features: Tensor, pids: Tensor) -> Tensor:
     return -(chances * matches).sum() / (len(features) * matches.sum()).clamp(min=1)
 
 
-def edge_loss(edges: Tensor, hidden: Tensor, spans: Tensor) -> Tensor:
-    """Teaches the part graph's edges [B, rows, columns, parts + 1] what `Hiding` did to the first view."""
-    _, rows, columns, choices = edges.shape
-    targets = edge_targets(hidden, spans, (rows, columns), choices - 1)
-    return F.cross_entropy(edges[: len(hidden)].float().flatten(0, 2), targets.flatten(0, 1))
+def edge_loss(edges: Edges, hidden: Tensor, spans: Tensor) -> Tensor:
+    """Teaches the part graph's edges what `Hiding` did to the first view."""
+    _, rows, columns, choices = edges.parts.shape
+    targets = edge_targets(hidden, spans, (rows, columns), choices - 1).flatten(0, 1)
+    visible, parts = (logits[: len(hidden)].float().flatten(0, 2) for logits in edges)
+    return F.cross_entropy(parts, targets) + F.binary_cross_entropy_with_logits(visible, 1 - targets[:, -1])
 
 
 def _each(outputs: Outputs) -> list[Tensor]:
@@ -52,7 +53,8 @@ def _each(outputs: Outputs) -> list[Tensor]:
 class Objective:
     """What a model is trained on: torchreid's "softmax" loss, or its "triplet" loss with both terms.
 
-    With `contrastive`, that loss takes the triplet term's place.
+    With `contrastive`, that loss takes the triplet term's place. `logit_margin` is taken off the right
+    identity's logit, so that it must win by that much.
     """
 
     name: str = "triplet"
@@ -61,6 +63,7 @@ class Objective:
     margin: float | None = None
     label_smooth: bool = False
     contrastive: bool = False
+    logit_margin: float = 0.0
 
     def __post_init__(self) -> None:
         if self.name == "triplet" and self.weight_t + self.weight_x <= 0:
@@ -70,8 +73,11 @@ class Objective:
         """The loss, and its parts under the names of torchreid's log lines."""
         logits = _each(outputs[0] if self.name == "triplet" else outputs)
         smoothing = 0.1 if self.label_smooth else 0.0
-        identity = torch.stack([F.cross_entropy(x, pids, label_smoothing=smoothing) for x in logits]).mean()
         accuracy = 100 * (logits[0].argmax(dim=1) == pids).float().mean()
+        if self.logit_margin:
+            right = pids[:, None] == torch.arange(logits[0].shape[1], device=pids.device)
+            logits = [x - self.logit_margin * right for x in logits]
+        identity = torch.stack([F.cross_entropy(x, pids, label_smoothing=smoothing) for x in logits]).mean()
         if self.name == "softmax":
             return identity, {"loss": identity, "acc": accuracy}
 

@@ -1,13 +1,16 @@
 """Muon (Jordan et al., 2024): momentum, made nearly orthogonal for each weight matrix.
 
 torch's and timm's iterate in bfloat16 on the whole matrix, which takes a CPU without such
-instructions longer than the training step. This one iterates in float32 on the small Gram matrix.
+instructions longer than the training step. This one iterates on the small Gram matrix, and in bfloat16
+only where that is fast.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from .runtime import has_bf16
 
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 ITERATIONS = 3
@@ -56,6 +59,7 @@ class Muon(torch.optim.AdamW):
         state, beta = self.state[weight], group["betas"][0]
         if not state:  # AdamW's loader expects a step in every state
             state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight))
-        update = orthogonalised(gradient.lerp(state["exp_avg"].lerp_(gradient, 1 - beta), beta))
+        update = gradient.lerp(state["exp_avg"].lerp_(gradient, 1 - beta), beta)
+        update = orthogonalised(update.bfloat16() if has_bf16(weight.device) else update).to(weight.dtype)
         size = UPDATE_RMS * weight.numel() ** 0.5 / update.norm().clamp(min=1e-30)
         weight.mul_(1 - group["lr"] * group["weight_decay"]).addcmul_(update, size, value=-group["lr"])

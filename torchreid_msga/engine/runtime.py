@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..data.loaders import EvalLoader
 from ..errors import UserError, check_name
 from ..models import MSGAReID
+from ..models.parts import Edges
 from ..progress import progress
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -23,6 +24,13 @@ def pick_device(device: str | torch.device | None = None) -> torch.device:
     if picked.type == "cuda" and (picked.index or 0) >= torch.cuda.device_count():
         raise UserError(f"Device '{device}' is not available on this machine. Use cpu, or leave it out.")
     return picked
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether `device` has bfloat16 instructions. Without them that type is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def compile_or_eager(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,20 +55,23 @@ class Runtime:
     Args:
         precision: "fp32", "bf16" or "fp16". "auto" is bf16 on a GPU that has it, fp16 on an older
             one, and fp32 on a CPU. Under "auto" torchreid's own models are evaluated in fp32.
+            "fastest" is "auto", but bf16 on a CPU that has it too.
         compile: whether to compile an MSGA model; by default, on a GPU.
     """
 
     def __init__(
         self, model: nn.Module, device: torch.device, precision: str = "auto", compile: bool | None = None
     ) -> None:
-        check_name("train.precision", precision, ["auto", *PRECISIONS])
+        check_name("train.precision", precision, ["auto", "fastest", *PRECISIONS])
         on_gpu, msga = device.type == "cuda", isinstance(model, MSGAReID)
-        automatic = torch.float32
-        if on_gpu:
-            automatic = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        automatic = torch.float16 if on_gpu else torch.float32
+        if (on_gpu or precision == "fastest") and has_bf16(device):
+            automatic = torch.bfloat16
         self.dtype = PRECISIONS.get(precision, automatic)
         self.eval_dtype = self.dtype if msga or precision != "auto" else torch.float32
         self.model, self.device = model.to(device), device
+        if isinstance(model, MSGAReID) and not on_gpu and self.dtype == torch.bfloat16:
+            model.backbone.unfuse_attention()  # the CPU's fused kernel takes five times as long in bf16
         self.compiled = None
         if isinstance(model, MSGAReID) and (on_gpu if compile is None else compile):
             self.compiled = compile_or_eager(model.encode)
@@ -71,7 +82,7 @@ class Runtime:
 
     def outputs_and_edges(
         self, images: Tensor, cameras: Tensor | None, draws: Tensor | None
-    ) -> tuple[Any, Tensor | None]:
+    ) -> tuple[Any, Edges | None]:
         """`forward`, and the logits of the part graph's edges if the model has one."""
         model = self.model
         dtype = self.dtype if model.training else self.eval_dtype

@@ -88,6 +88,7 @@ def _convert(extractor: Extractor, int8: bool) -> Any:
             resample_positions(backbone.pos_embed.detach(), backbone.grid, grid)
         )
         backbone.grid = grid
+        backbone.unfuse_attention()  # as ONNX has it anyway; fused, it cannot be exported with a bias
         if int8:
             quantize_(model)
     try:

@@ -39,6 +39,7 @@ class Extractor:
         device: by default, the GPU if there is one.
         batch_size: the most images that the model gets at once; by default 128 on a GPU and 16 on a CPU.
         precision: "auto" is half precision for MSGA models on a GPU, and otherwise "fp32".
+            "fastest" is also bf16 on a CPU that has it.
     """
 
     def __init__(

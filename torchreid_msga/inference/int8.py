@@ -87,12 +87,13 @@ class FusedAttention(nn.Module):
         self.bias, self.proj = attention.qkv.bias, attention.proj
         self.settings = {"num_heads": attention.num_heads, "scale": attention.scale}
 
-    def forward(self, tokens: Tensor, **_: Any) -> Tensor:
+    def forward(self, tokens: Tensor, attn_mask: Tensor | None = None, **_: Any) -> Tensor:
         quantized = quantize_tokens(tokens, SIGNED)
         q, k, v = (part.product(*quantized) for part in self.qkv)
-        return self.proj(
-            _runtime_operator("MultiHeadAttention", (q, k, v, self.bias), q.shape, **self.settings)
-        )
+        inputs: tuple = q, k, v, self.bias
+        if attn_mask is not None:
+            inputs += None, attn_mask.expand(-1, -1, tokens.shape[1], -1)
+        return self.proj(_runtime_operator("MultiHeadAttention", inputs, q.shape, **self.settings))
 
 
 def _replace_linears(module: nn.Module, **kinds: Range) -> None:

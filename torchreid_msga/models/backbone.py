@@ -7,6 +7,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from .parts import Visibility
 from .pretrained import Size, plain_vit, tokens_and_positions
 
 
@@ -27,12 +28,16 @@ def resample_positions(positions: Tensor, old: Size, new: Size) -> Tensor:
     return torch.cat([positions[:, :1], grid.flatten(2).mT], dim=1)
 
 
-def run_block(block: nn.Module, tokens: Tensor, gates: Tensor | None) -> Tensor:
-    """One timm block on tokens [B, N, D]. `gates` [B, 2] scale its two branches (drop path)."""
+def run_block(block: nn.Module, tokens: Tensor, gates: Tensor | None, bias: Tensor | None) -> Tensor:
+    """One timm block on tokens [B, N, D].
+
+    `gates` [B, 2] scale its two branches (drop path), and `bias` [B, 1, 1, N] adds to its attention scores.
+    """
     if gates is None:
-        return block(tokens)
+        return block(tokens, attn_mask=bias)
     vit: Any = block
-    tokens = torch.addcmul(tokens, vit.ls1(vit.attn(vit.norm1(tokens))), gates[:, 0, None, None])
+    attended = vit.attn(vit.norm1(tokens), attn_mask=bias)
+    tokens = torch.addcmul(tokens, vit.ls1(attended), gates[:, 0, None, None])
     return torch.addcmul(tokens, vit.ls2(vit.mlp(vit.norm2(tokens))), gates[:, 1, None, None])
 
 
@@ -42,6 +47,7 @@ class Backbone(nn.Module):
     Row 0 of the camera table is the unknown camera. Training hides a `camera_dropout` share of the
     cameras so that this row is learned. Register tokens take part in the blocks and are then dropped.
     A ViT without a class token gets the mean of its patches in that place.
+    With `visibility`, the upper two thirds of the blocks attend to each patch as far as it is in sight.
     """
 
     input_scale: Tensor
@@ -56,6 +62,7 @@ class Backbone(nn.Module):
         weights: dict[str, Tensor] | None = None,
         conv_stem: bool = False,
         depth: int = 0,
+        visibility: bool = False,
         image_size: Size,
         stride: int,
         num_cameras: int,
@@ -89,6 +96,7 @@ class Backbone(nn.Module):
         self.norm_pre, self.blocks, self.norm = vit.norm_pre, vit.blocks, vit.norm
         if 0 < depth < len(vit.blocks):  # the last norm's weights were made for the last block
             self.blocks, self.norm = vit.blocks[:depth], nn.LayerNorm(self.dim)
+        self.visibility = Visibility(self.dim) if visibility else None
 
         mean, std, own_mean, own_std = (
             torch.tensor(values).view(3, 1, 1)
@@ -114,7 +122,15 @@ class Backbone(nn.Module):
         levels = dict.fromkeys(self.parameters(), len(self.blocks) + 1)
         for level, module in enumerate([self.norm, *reversed(self.blocks)]):
             levels |= dict.fromkeys(module.parameters(), level)
+        if self.visibility is not None:
+            levels |= dict.fromkeys(self.visibility.parameters(), 0)  # it starts from nothing
         return levels
+
+    def unfuse_attention(self) -> None:
+        """Compute attention as plain matrix products from now on."""
+        block: Any
+        for block in self.blocks:
+            block.attn.fused_attn = False
 
     def camera_rows(self, cameras: Tensor | None, draws: Tensor | None) -> Tensor:
         """The camera embedding [B or 1, 1, D]. An id outside the table is the unknown camera."""
@@ -139,28 +155,35 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None) -> Tensor:
         """`draws` [B, num_draws] are each image's random numbers in training; by default, fresh ones."""
+        return self.encode(images, cameras, draws)[0]
+
+    def encode(
+        self, images: Tensor, cameras: Tensor | None, draws: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """`forward`, and with `visibility` the logits [B, N] that each patch is in sight."""
         if not self.training:
             draws = None
         elif draws is None:
             draws = torch.rand(images.shape[0], self.num_draws, device=images.device)
 
         tokens = self.embed(images)
+        patches = slice(0 if self.cls_token is None else 1, tokens.shape[1])
         if self.registers is not None:
             tokens = torch.cat([tokens, self.registers.expand(images.shape[0], -1, -1)], dim=1)
         tokens = self.norm_pre(tokens + self.camera_weight * self.camera_rows(cameras, draws))
 
-        gates = None
+        gates = visible = bias = None
         if draws is not None and self.drop_path > 0:
             gates = (draws[:, 1:] >= self.drop_rates) / (1 - self.drop_rates)
         for depth, block in enumerate(self.blocks):
+            if self.visibility is not None and depth == len(self.blocks) // 3:
+                visible, bias = self.visibility(tokens, patches)
             pair = None if gates is None else gates[:, 2 * depth : 2 * depth + 2]
             if self.grad_checkpointing and self.training:
-                tokens = checkpoint(run_block, block, tokens, pair, use_reentrant=False)
+                tokens = checkpoint(run_block, block, tokens, pair, bias, use_reentrant=False)
             else:
-                tokens = run_block(block, tokens, pair)
-        if self.registers is not None:
-            tokens = tokens[:, : -self.registers.shape[1]]
-        tokens = self.norm(tokens)
+                tokens = run_block(block, tokens, pair, bias)
+        tokens = self.norm(tokens[:, : patches.stop])
         if self.cls_token is None:
             tokens = torch.cat([tokens.mean(dim=1, keepdim=True), tokens], dim=1)
-        return tokens
+        return tokens, visible

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from .backbone import Backbone, Size, patch_grid
 from .channel_attention import ChannelAttention
 from .graph_layers import GraphLayers
-from .parts import CosineClassifiers, PartGraph
+from .parts import CosineClassifiers, Edges, PartGraph
 
 
 class MSGAReID(nn.Module):
@@ -28,7 +28,7 @@ class MSGAReID(nn.Module):
         literal: eq. 8-10 as printed.
         parts: part nodes, which the paper lacks. The feature is then 1 + `parts` unit vectors in a row,
             each with a cosine classifier whose logits reach `logit_scale`.
-        part_graph: whether their edges are learned; if not, they are plain stripes.
+        part_graph: whether their edges are learned and hidden patches cut off, or they are plain stripes.
     """
 
     def __init__(
@@ -77,7 +77,14 @@ class MSGAReID(nn.Module):
             "literal": literal,
             "aggregation": aggregation,
         }
-        self.backbone = Backbone(backbone, pretrained=pretrained, weights=weights, conv_stem=conv_stem, **vit)
+        self.backbone = Backbone(
+            backbone,
+            pretrained=pretrained,
+            weights=weights,
+            conv_stem=conv_stem,
+            visibility=bool(parts and part_graph),
+            **vit,
+        )
         self.options = {"backbone": backbone, "conv_stem": self.backbone.stem is not None, **vit, **graph}
         self.options |= {"parts": parts, "part_graph": part_graph, "logit_scale": logit_scale}
         dim = self.backbone.dim
@@ -115,13 +122,15 @@ class MSGAReID(nn.Module):
 
     def encode(
         self, x: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None
-    ) -> tuple[Tensor, Tensor | None]:
-        """`forward_features`, and the logits [B, rows, columns, parts + 1] of any learned part edges."""
-        tokens, grid = self.backbone(x, cameras, draws), self.grid(x)
+    ) -> tuple[Tensor, Edges | None]:
+        """`forward_features`, and the part graph's edges if they are learned."""
+        (tokens, visible), grid = self.backbone.encode(x, cameras, draws), self.grid(x)
         if self.parts is None:
             return self.pool(tokens), None
         nodes, edges = self.parts(self.nodes(tokens), grid)
-        return nodes.flatten(1), None if self.parts.score is None else edges.unflatten(1, grid)
+        if visible is None:
+            return nodes.flatten(1), None
+        return nodes.flatten(1), Edges(visible.unflatten(1, grid), edges.unflatten(1, grid))
 
     def forward_features(
         self, x: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None

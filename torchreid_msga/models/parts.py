@@ -1,5 +1,7 @@
 """Beyond the paper: part nodes, which gather from the patches that show their part of the body."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,6 +11,13 @@ from .pretrained import Size
 
 HIDDEN_PRIOR = -2.0  # the score that "hidden" starts with; a patch's own part starts near 0
 CLASS_TOKEN_WEIGHT = 0.5  # in patches; all that a part has left when none of it is in sight
+
+
+class Edges(NamedTuple):
+    """What the part graph makes of each patch, as logits."""
+
+    visible: Tensor  # [B, rows, columns]: `Visibility`'s
+    parts: Tensor  # [B, rows, columns, parts + 1]: `PartGraph`'s
 
 
 def patch_heights(grid: Size, device: torch.device) -> Tensor:
@@ -30,6 +39,22 @@ def edge_targets(hidden: Tensor, spans: Tensor, grid: Size, parts: int) -> Tenso
     hidden = F.adaptive_avg_pool2d(hidden, grid).flatten(1)[..., None]
     heights = spans[:, :1] + spans[:, 1:] * patch_heights(grid, hidden.device)
     return torch.cat([(1 - hidden) * stripe_scores(heights, parts).softmax(dim=-1), hidden], dim=-1)
+
+
+class Visibility(nn.Module):
+    """Cuts the attention edges from hidden patches inside the backbone, before an occluder has mixed in."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.score = nn.Linear(dim, 1)
+        nn.init.zeros_(self.score.weight)
+        nn.init.constant_(self.score.bias, -HIDDEN_PRIOR)
+
+    def forward(self, tokens: Tensor, patches: slice) -> tuple[Tensor, Tensor]:
+        """Tokens [B, T, D] to logits [B, N] that `patches` are in sight, and a score bias [B, 1, 1, T]."""
+        visible = self.score(F.layer_norm(tokens[:, patches], tokens.shape[2:]))[..., 0]
+        bias = F.pad(-F.softplus(-visible), (patches.start, tokens.shape[1] - patches.stop))
+        return visible, bias.to(visible.dtype)[:, None, None]
 
 
 class PartGraph(nn.Module):
