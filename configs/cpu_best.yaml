@@ -2,26 +2,25 @@
 model:
   name: msga_vit_small
 msga:
+  depth: 10
   stride: 16
   layers: 0
   parts: 4
-  logit_scale: 16.0
+  logit_scale: 20.0
   camera_weight: 0.0
-  drop_path: 0.0
   three_views: false
-  occluded: 0.5
+  occluded: 0.55
   partial: 0.2
 data:
   height: 192
   width: 96
-  train_scale: 0.83  # 160x80
   workers: 0
   save_dir: log/cpu_best
 sampler:
   num_instances: 2
 loss:
   softmax:
-    margin: 2.4
+    margin: 5.0
   triplet:
     contrastive: true
 train:
@@ -29,12 +28,13 @@ train:
   lr: 0.02
   staged_lr: true
   new_layers: [parts, neck, classifier]
-  base_lr_mult: 0.05
+  base_lr_mult: 0.035
   layer_decay: 0.8
   weight_decay: 0.05
   batch_size: 64
-  max_epoch: 20
+  max_epoch: 23
   warmup_epochs: 0.5
+  small_share: 0.7
   precision: fastest
 adam:
   beta2: 0.99

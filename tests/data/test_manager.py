@@ -25,10 +25,11 @@ def test_test_images_are_torchreids_and_training_images_are_within_a_grey_level(
         torch.testing.assert_close(batch["img"][:8], expected, rtol=0, atol=tolerance)
 
 
-def test_train_scale_shrinks_only_the_training_images_and_to_whole_patches(people):
-    data = manager(people, size=(192, 96), train_scale=0.83, validation=0.2, occluded=0.5)
-    loaders = data.train_loader, data.validation_loader["query"], data.test_loader["folder"]["gallery"]
-    assert [next(iter(loader))["img"].shape[2:] for loader in loaders] == [(160, 80), (192, 96), (192, 96)]
+def test_only_the_first_epochs_have_small_images_and_those_are_whole_patches(people):
+    data = manager(people, size=(256, 128), small_epochs=1, validation=0.2, occluded=0.5, workers=2)
+    passes = data.validation_loader["query"], data.train_loader, data.train_loader
+    sizes = [{batch["img"].shape[2:] for batch in loader} for loader in passes]
+    assert sizes == [{(256, 128)}, {(176, 80)}, {(256, 128)}]
 
 
 def test_a_batch_holds_three_views_that_follow_from_seed_epoch_and_image(people):

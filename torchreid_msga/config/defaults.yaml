@@ -41,7 +41,6 @@ data:
   validation: 0.0               # (+) the share of training identities held out to pick model-best
   height: 256
   width: 128
-  train_scale: 1.0              # (+) an MSGA model trains on images this share as high and wide, to 16 pixels
   combineall: false
   transforms: [random_flip]     # also random_crop, random_patch, color_jitter, random_erase
   k_tfm: 1
@@ -76,6 +75,7 @@ train:
   layer_decay: 1.0              # (+) each block of an MSGA model learns at this share of the next one's rate
   lr_scheduler: single_step     # multi_step, cosine, or (+) warmup_cosine
   warmup_epochs: 5.0            # (+) of warmup_cosine; at most half of the run
+  small_share: 0.0              # (+) the share of the epochs, from the start, with images 2/3 as high and wide
   stepsize: [20]
   gamma: 0.1
   print_freq: 20

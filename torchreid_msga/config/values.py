@@ -21,7 +21,7 @@ MSGA_ONLY = (
     "train.layer_decay",
     "msga.backbone_weights",
     "msga.parts",
-    "data.train_scale",
+    "train.small_share",
 )
 MINIMUM = {  # of a number, or of each in a list; all other numbers are 0 or more
     "test.eval_freq": -1,
@@ -29,7 +29,7 @@ MINIMUM = {  # of a number, or of each in a list; all other numbers are 0 or mor
     **dict.fromkeys(("data.height", "data.width"), 16),
     **dict.fromkeys(("test.batch_size", "test.ranks", "test.visrank_topk", "sampler.num_instances"), 1),
     **dict.fromkeys(("train.print_freq", "train.keep_checkpoints", "train.stepsize"), 1),
-    **dict.fromkeys(("data.norm_std", "msga.logit_scale", "data.train_scale"), 1e-6),
+    **dict.fromkeys(("data.norm_std", "msga.logit_scale"), 1e-6),
 }
 
 

@@ -21,7 +21,6 @@ from .views import Range, Views
 
 Camera = tuple[str, str]  # (the data set's domain, the camera's name there)
 IDENTITY_SAMPLERS = (SAMPLER, "RandomIdentitySampler")
-PATCH = 16  # pixels
 
 
 def check_readable(samples: Sequence[Sample]) -> None:
@@ -37,7 +36,7 @@ class MSGADataManager(DataManager):
     Args:
         three_views: whether `AugmentationTripletSampler` makes its three views.
         occluded, partial, occluders_without: see `Hiding`.
-        train_scale: training images are this share of `height` and `width`, to the nearest 16 pixels.
+        small_epochs: see `TrainingBatches`.
         validation: the share of the training identities to hold out; `split_id` chooses them.
         test_only: load no training set.
         cameras: a trained model's cameras. By default, those of the training set.
@@ -74,7 +73,7 @@ class MSGADataManager(DataManager):
         occluded: float = 0.0,
         partial: float = 0.0,
         occluders_without: Sequence[str] = (),
-        train_scale: float = 1.0,
+        small_epochs: int = 0,
         validation: float = 0.0,
         seed: int | None = None,
         test_only: bool = False,
@@ -122,14 +121,9 @@ class MSGADataManager(DataManager):
         if not test_only:
             seed = torch.initial_seed() if seed is None else seed
             sizes = {"num_instances": num_instances, "num_cams": num_cams, "num_datasets": num_datasets}
-            if train_scale != 1:
-                height, width = (
-                    PATCH * max(1, round(side * train_scale / PATCH)) for side in (height, width)
-                )
+            donors = bool("random_patch" in names or self.hiding)
             self.train_loader = TrainLoader(
-                TrainingBatches(
-                    self.train, height, width, seed, donors=bool("random_patch" in names or self.hiding)
-                ),
+                TrainingBatches(self.train, height, width, seed, donors, small_epochs),
                 self._sampler(train_sampler, batch_size_train, sizes),
                 self.views,
                 self.preprocessing,

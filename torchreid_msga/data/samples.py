@@ -16,6 +16,7 @@ from .views import NUM_DRAWS
 
 UNKNOWN_CAMERA = -1
 MODEL_DRAWS = 96  # for each view; enough for a backbone of 47 blocks
+PATCH = 16  # pixels
 SIDES = ("top", "bottom", "left", "right")
 
 Batch = dict[str, Any]
@@ -83,11 +84,24 @@ class ImageBatches(Dataset):
 
 
 class TrainingBatches(ImageBatches):
-    """Adds each image's random numbers, a function of (seed, epoch, image), and the donors of its patches."""
+    """Adds each image's random numbers, a function of (seed, epoch, image), and the donors of its patches.
 
-    def __init__(self, samples: Sequence[Sample], height: int, width: int, seed: int, donors: bool) -> None:
+    In the first `small_epochs`, images are two thirds as high and wide, in whole patches.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        height: int,
+        width: int,
+        seed: int,
+        donors: bool,
+        small_epochs: int = 0,
+    ) -> None:
         super().__init__(samples, height, width)
-        self.seed, self.donors = seed, donors
+        self.seed, self.donors, self.small_epochs = seed, donors, small_epochs
+        self.full_size = height, width
+        self.small_size = tuple(PATCH * round(2 / 3 * side / PATCH) for side in self.full_size)
 
     def image(self, index: int) -> Tensor:
         """OpenCV enlarges to within a grey level of Pillow, and four times as fast. It cannot antialias."""
@@ -100,6 +114,7 @@ class TrainingBatches(ImageBatches):
         return torch.from_numpy(resized)
 
     def batch(self, epoch: int, indices: Sequence[int]) -> Batch:
+        self.height, self.width = self.small_size if epoch < self.small_epochs else self.full_size
         batch = super().batch(epoch, indices)
         generators = [np.random.default_rng([self.seed, epoch, index]) for index in indices]
         draws = np.stack([rng.random(NUM_DRAWS + 3 * MODEL_DRAWS, np.float32) for rng in generators])
