@@ -14,6 +14,7 @@ SMALL = {
     "model.name": "msga_vit_tiny",
     "model.pretrained": False,
     "msga.backbone": "test_vit",
+    "msga.depth": 0,
     "msga.stride": 16,
     "data.height": 64,
     "data.width": 32,

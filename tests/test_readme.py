@@ -10,7 +10,7 @@ import numpy as np
 from tests.support import ROOT, results
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
-QUICKLY = ["model.pretrained", "False", "msga.backbone", "test_vit"]
+QUICKLY = ["model.pretrained", "False", "msga.backbone", "test_vit", "msga.depth", 0]
 
 
 def block(language, heading):

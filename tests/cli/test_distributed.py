@@ -19,7 +19,7 @@ def torchrun(python):
     ("model", "tolerance"),
     [
         ((), 1e-4),
-        (("--config-file", "cpu_best", "sampler.num_instances", 4), 1e-4),
+        (("--config-file", "cpu_best", "sampler.num_instances", 4, "train.precision", "fp32"), 1e-4),
         (("model.name", "resnet18"), 1e-2),  # rounding flips some of a ResNet's ReLUs
     ],
     ids=["paper", "part_graph", "resnet18"],
