@@ -33,7 +33,7 @@ def test_from_ones_own_folder_to_a_search_an_export_and_a_tracker(command, peopl
 
     names = {"frame": np.zeros((480, 640, 3), "uint8"), "boxes": [[10, 20, 90, 200]]}
     exec(block("python", "Your own images"), names)
-    assert names["features"].shape == (1, 64)
+    assert names["features"].shape == (1, 5 * 64)
 
 
 def test_the_demo_learns_says_that_it_is_synthetic_and_ends_with_the_report(command):
