@@ -9,7 +9,7 @@ msga:
 data:
   height: 128
   width: 64
-  workers: 0
+  workers: -1
   save_dir: log/cpu
 sampler:
   num_instances: 2  # 16 identities a batch, which learns faster than 8 x 4

@@ -14,7 +14,7 @@ msga:
 data:
   height: 192
   width: 96
-  workers: 0
+  workers: -1
   save_dir: log/cpu_best
 sampler:
   num_instances: 2

@@ -9,7 +9,6 @@ msga:
 data:
   height: 256
   width: 128
-  workers: 12
   save_dir: log/market_best
 train:
   base_lr_mult: 0.015

@@ -19,6 +19,7 @@ SMALL = {
     "data.height": 64,
     "data.width": 32,
     "data.workers": 0,
+    "train.optim": "adam",
     "train.batch_size": 8,
     "train.max_epoch": 2,
     "train.print_freq": 2,
@@ -32,7 +33,12 @@ def keys(settings):
 
 def training(root, save_dir="run", *words):
     """The command that trains the small model on the `folder` at `root`. Later words override."""
-    return ["train", "--root", root, "-s", "folder", *keys(SMALL), "data.save_dir", save_dir, *words]
+    settings = dict(SMALL)
+    if "--config-file" in words:
+        del settings["train.optim"]
+    if "model.name" in words and not words[words.index("model.name") + 1].startswith("msga"):
+        settings = {key: value for key, value in settings.items() if not key.startswith("msga.")}
+    return ["train", "--root", root, "-s", "folder", *keys(settings), "data.save_dir", save_dir, *words]
 
 
 def scoring(root, checkpoint, *words):

@@ -15,16 +15,17 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from torchreid_msga.cli.train import add_run_flags, overrides_from
-from torchreid_msga.config import DEFAULTS, Config, flatten, resolve
-from torchreid_msga.config.values import convert
+from torchreid_msga.config import DEFAULTS, Config, convert, flatten
+from torchreid_msga.config.yaml_text import parse_yaml
 from torchreid_msga.engine.run_folder import RunFolder
 from torchreid_msga.errors import UserError
-from torchreid_msga.experiment import Experiment
+from torchreid_msga.experiment import Experiment, resolve
+from torchreid_msga.files import Kind, starts_like, write_text
 
 FREE_TO_CHANGE = ("data.root", "data.save_dir", "data.workers", "use_gpu", "train.print_freq")
+NOTE = Kind("a run's note", starts_like(r'^\{\s+"asked"'))
+TABLE = Kind("a table of ablations", starts_like(r"^\| Row \| Seeds \|"))
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,22 @@ class Run:
                 f"{self.folder.path} was run with another {changed[0]}. Rename the row or change --output."
             )
 
+    def _note(self, seconds: float) -> None:
+        write_text(
+            self.folder.path / "ablation.json",
+            NOTE,
+            json.dumps({"asked": self.asked, "seconds": seconds}, indent=2),
+        )
+
     def train(self) -> None:
         seconds, start = self._read("ablation.json").get("seconds", 0), time.monotonic()
         experiment = Experiment(self.settings | {"model.resume": "auto"})
         try:
-            self.folder.write_json("ablation.json", {"asked": self.asked, "seconds": seconds})
+            self._note(seconds)
             experiment.run()
         finally:
             seconds += time.monotonic() - start
-            self.folder.write_json("ablation.json", {"asked": self.asked, "seconds": seconds})
+            self._note(seconds)
 
     def figures(self) -> dict[str, float]:
         """The last epoch's scores in percent, and the minutes that the run took with its tests."""
@@ -74,7 +82,7 @@ class Run:
 
 def plan(args: argparse.Namespace) -> list[Run]:
     """Every row with the first seed, then with the second, so that a cut-off grid is still comparable."""
-    grid = yaml.safe_load(args.grid.read_bytes())
+    grid = parse_yaml(args.grid.read_bytes(), args.grid)
     rows = grid.get("rows") if isinstance(grid, dict) else None
     if not (rows and isinstance(rows, dict) and all(isinstance(keys or {}, dict) for keys in rows.values())):
         raise UserError(f"{args.grid} needs `rows`, such as `no graph: {{msga.layers: 0}}`.")
@@ -127,8 +135,8 @@ def main() -> None:
         for run in runs:
             if not run.folder.finished_epochs():
                 run.train()
-            RunFolder(args.output).write_text("table.md", table(runs))
-    except (UserError, OSError, yaml.YAMLError) as error:
+            write_text(args.output / "table.md", TABLE, table(runs))
+    except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("error: Interrupted. Run the same command again to continue.")

@@ -5,8 +5,8 @@ from . import host  # first: it gives both torchreid distributions the same modu
 # isort: split
 from .data.manager import MSGADataManager
 from .data.sampler import AugmentationTripletSampler
-from .engine.engine import MSGAEngine
 from .errors import UserError
+from .experiment import MSGAEngine
 from .host import guards, registration, script
 from .inference import Extractor
 from .metrics import evaluate_rank, re_rank

@@ -15,7 +15,7 @@ from tests.support import ROOT, assert_same_weights, results, saved, scoring, tr
 from torchreid_msga import MSGAEngine
 from torchreid_msga.data.synthetic import draw_dataset
 from torchreid_msga.engine.run_folder import RunFolder
-from torchreid_msga.host.registries import model_factories
+from torchreid_msga.registries import model_factories
 
 RESUME = ("model.resume", "auto")
 
@@ -196,6 +196,20 @@ class Trap:
 def test_a_file_cannot_run_code_and_damaged_or_partial_ones_are_named(command, people, trained_run):
     good = saved(trained_run)
     torch.save(good | {"extra": Trap()}, "trap.pth")
+    torch.save(good | {"extra": Trap()}, "old_trap.pth", _use_new_zipfile_serialization=False)
+    torch.save(good, "old_cut.pth", _use_new_zipfile_serialization=False)
+    Path("old_cut.pth").write_bytes(Path("old_cut.pth").read_bytes()[:-100])
+    for number, options in enumerate(
+        [{"layers": "three"}, {"parts": 10**8}, {"image_size": 5}, {"wings": 2}]
+    ):
+        torch.save(
+            good | {"model": good["model"] | {"options": good["model"]["options"] | options}},
+            f"option{number}.pth",
+        )
+    torch.save(good | {"model": [1]}, "malformed.pth")
+    whole = bytearray((trained_run / "model/model.pth.tar-2").read_bytes())
+    whole[300_000:304_096] = bytes(4096)
+    Path("zeros.pth").write_bytes(whole)
     torch.save(good | {"format_version": 2}, "future.pth")
     torch.save(good | {"state_dict": dict(list(good["state_dict"].items())[:-9])}, "partial.pth")
     torch.save(good | {"state_dict": dict(list(good["state_dict"].items())[:1])}, "one_key.pth")

@@ -59,16 +59,20 @@ def test_odd_names_stay_text(command, indexed):
     assert {Path(match["path"]).name for match in found} == {indexed.name, *names}
 
 
-def test_the_model_is_known_by_content(command, indexed):
-    search = ["search", "gallery.db", indexed]
+def test_an_index_keeps_its_model_when_the_checkpoint_moves_or_is_trained_on(command, indexed):
+    search = ["search", "gallery.db", indexed, "--top", 3]
     before = command(*search).succeeds().out
     Path("model.pth").rename("moved.pth")
-    command(*search).refuses("model.pth", "--checkpoint")
-    assert command(*search, "--checkpoint", "moved.pth").out == before
+    assert command(*search).out == command(*search, "--checkpoint", "moved.pth").out == before
+    assert "0 new" in command("index", "model.pth", "crops").succeeds().out
+
     write_checkpoint(Path("model.pth"), seed=1)
-    command(*search).refuses("another model")
-    assert "0 new" in command("index", "moved.pth", "crops").out
     assert command(*search).out == before
+    command(*search, "--checkpoint", "model.pth").refuses("another model")
+    shutil.copy(indexed, "crops/new.jpg")
+    assert "keeps the model" in command("index", "model.pth", "crops").succeeds().out
+    assert command(*search).out.count("1.0000") >= 2 and "new.jpg" in command(*search).out
+    assert "0 new" in command("index", "moved.pth", "crops").out
 
 
 def test_torchreids_own_checkpoint_needs_its_name_once(command, people):
@@ -86,7 +90,8 @@ def test_bad_input_is_named_and_costs_nothing(command, indexed):
     command("embed", "model.pth", "crops", "--output", "model.pth").refuses(".npz")
     command("embed", "model.pth", "nowhere").refuses("nowhere")
     command("embed", "model.pth", "crops", "--batch-size", 0).refuses("batch_size")
-    command("export", "model.pth", "--output", "model.pth").refuses(".onnx")
+    command("export", "model.pth", "--output", "model.pth").refuses("model.pth exists")
+    command("export", "model.pth", "--output", "model.txt").refuses(".onnx")
     command("search", "missing.db", indexed).refuses("missing.db")
     command("search", "gallery.db", "missing.jpg").refuses("missing.jpg")
     command("search", "gallery.db", indexed, "--top", 0).refuses("top")

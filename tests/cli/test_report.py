@@ -6,9 +6,8 @@ import pytest
 import torch
 
 from tests.support import results, scoring, small_model
+from torchreid_msga.checkpoint import build_model, describe, save_file
 from torchreid_msga.data.preprocessing import Preprocessing
-from torchreid_msga.engine.checkpoint import describe, save_file
-from torchreid_msga.engine.weights import build_model
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +20,7 @@ def ours(tmp_path_factory):
 @pytest.fixture(scope="module")
 def theirs(tmp_path_factory):
     path = tmp_path_factory.mktemp("theirs") / "osnet.pth"
-    torch.save(build_model("osnet_x0_25", 3).state_dict(), path)
+    torch.save(build_model("osnet_x0_25", 3).network.state_dict(), path)
     return path
 
 

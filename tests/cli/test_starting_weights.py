@@ -10,10 +10,10 @@ import timm
 import torch
 
 from tests.support import path_from_environment, results, saved, scoring, training
+from torchreid_msga.checkpoint.starting_weights import read_starting_weights
 from torchreid_msga.data.preprocessing import Preprocessing
-from torchreid_msga.engine.starting_weights import read_starting_weights
 from torchreid_msga.models import msga_vit_small
-from torchreid_msga.models.pretrained import convolution_stem
+from torchreid_msga.models.backbone.pretrained import convolution_stem
 
 FROZEN = ["train.lr", 0, "train.max_epoch", 1, "model.pretrained", True]
 

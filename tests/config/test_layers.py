@@ -2,7 +2,8 @@ import pytest
 import yaml
 
 from tests.support import ROOT, path_from_environment
-from torchreid_msga.config import DEFAULTS, Overrides, flatten, recipes, resolve
+from torchreid_msga.config import DEFAULTS, Overrides, flatten, recipes
+from torchreid_msga.experiment import resolve
 
 
 def settings(*args, **flags):

@@ -8,7 +8,7 @@ from torchreid.data.transforms import build_transforms
 from torchreid_msga import MSGADataManager
 from torchreid_msga.data.datasets import DATASETS
 from torchreid_msga.data.images import read_image
-from torchreid_msga.host.registries import image_datasets
+from torchreid_msga.registries import image_datasets
 
 
 def manager(root, sources="folder", size=(64, 32), **options):
@@ -27,7 +27,7 @@ def test_test_images_are_torchreids_and_training_images_are_within_a_grey_level(
 
 def test_only_the_first_epochs_have_small_images_and_those_are_whole_patches(people):
     data = manager(people, size=(256, 128), small_epochs=1, validation=0.2, occluded=0.5, workers=2)
-    passes = data.validation_loader["query"], data.train_loader, data.train_loader
+    passes = data.validation_loaders["occluded"]["query"], data.train_loader, data.train_loader
     sizes = [{batch["img"].shape[2:] for batch in loader} for loader in passes]
     assert sizes == [{(256, 128)}, {(176, 80)}, {(256, 128)}]
 
@@ -51,7 +51,7 @@ def test_a_batch_holds_three_views_that_follow_from_seed_epoch_and_image(people)
 
 def test_validation_identities_are_held_out_and_their_queries_are_occluded(people):
     data = manager(people, validation=0.25)
-    query, gallery = (data.validation_loader[part].dataset for part in ("query", "gallery"))
+    query, gallery = (data.validation_loaders["occluded"][part].dataset for part in ("query", "gallery"))
 
     def identities(samples):
         return {sample.path.rpartition("/")[2][:4] for sample in samples}

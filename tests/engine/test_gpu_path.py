@@ -6,11 +6,11 @@ from torch._dynamo.utils import counters
 
 from tests.support import small_model
 from torchreid_msga import MSGADataManager
-from torchreid_msga.data.views import TRANSFORMS
+from torchreid_msga.data.transforms.standard import TRANSFORMS
 from torchreid_msga.engine.losses import Objective
 from torchreid_msga.engine.optimizer import build_optimizer
-from torchreid_msga.engine.runtime import Runtime
 from torchreid_msga.engine.step import Step
+from torchreid_msga.runtime import Runtime
 
 CPU, COMPILE = torch.device("cpu"), torch.compile
 
@@ -27,7 +27,7 @@ def backend(monkeypatch):
     ("checkpointing", "precision", "options"),
     [(False, "fp32", {}), (True, "bf16", {}), (False, "bf16", {"layers": 0, "parts": 4})],
 )
-def test_forward_and_backward_compile_as_one_graph(backend, capsys, checkpointing, precision, options):
+def test_forward_and_backward_compile_as_one_graph(backend, caplog, checkpointing, precision, options):
     backend("aot_eager")
 
     def gradients(compile):
@@ -38,12 +38,12 @@ def test_forward_and_backward_compile_as_one_graph(backend, capsys, checkpointin
             torch.tensor([0, 1, -1, 0]),
             torch.rand(4, model.backbone.num_draws),
         )
-        logits = Runtime(model, CPU, precision, compile).forward(*inputs)
-        torch.stack(list(logits)).float().square().sum().backward()
+        logits = Runtime(model, CPU, precision, compile).forward(*inputs).logits
+        torch.stack(logits).float().square().sum().backward()
         return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
     assert torch.cosine_similarity(gradients(True), gradients(False), dim=0) > 0.999
-    assert counters["stats"]["unique_graphs"] == 1 and "eagerly" not in capsys.readouterr().out
+    assert counters["stats"]["unique_graphs"] == 1 and "eagerly" not in caplog.text
 
 
 def test_the_last_batch_of_a_test_set_does_not_recompile(backend, people):
@@ -57,14 +57,14 @@ def test_the_last_batch_of_a_test_set_does_not_recompile(backend, people):
     torch.testing.assert_close(compiled, Runtime(model, CPU).extract(loader), rtol=1e-4, atol=1e-4)
 
 
-def test_where_compiling_fails_it_runs_eagerly_and_says_so(backend, capsys):
+def test_where_compiling_fails_it_runs_eagerly_and_says_so(backend, caplog):
     def no_compiler(graph, inputs):
         raise RuntimeError("no working compiler")
 
     backend(no_compiler)
     model, images = small_model().eval(), torch.randn(2, 3, 64, 32)
     assert torch.equal(Runtime(model, CPU, compile=True).embed(images), model(images))
-    assert "runs eagerly" in capsys.readouterr().out
+    assert "runs eagerly" in caplog.text
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

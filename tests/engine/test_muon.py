@@ -15,7 +15,9 @@ def test_the_gram_iteration_is_the_polynomial_on_each_singular_value(shape):
     values = values / scale
     for _ in range(ITERATIONS):
         values = a * values + b * values**3 + c * values**5
-    torch.testing.assert_close(orthogonalised(matrix) / scale, left * values @ right)
+    torch.testing.assert_close(
+        orthogonalised(torch.stack([matrix, matrix.flip(0)]))[0] / scale, left * values @ right
+    )
 
 
 def test_matrices_get_an_update_of_set_size_and_all_else_gets_adamws():

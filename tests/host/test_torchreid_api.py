@@ -10,8 +10,8 @@ from torchreid.utils import FeatureExtractor, load_pretrained_weights, resume_fr
 
 from tests.support import results, small_model
 from torchreid_msga import Extractor, MSGADataManager, MSGAEngine, UserError
+from torchreid_msga.checkpoint import describe, save_file
 from torchreid_msga.data.preprocessing import Preprocessing
-from torchreid_msga.engine.checkpoint import describe, save_file
 
 
 def stock_manager(root, sampler="RandomIdentitySampler", name="folder"):

@@ -1,8 +1,8 @@
 import torch
 
 from tests.support import small_model
+from torchreid_msga.checkpoint import describe, save_file
 from torchreid_msga.data.preprocessing import Preprocessing
-from torchreid_msga.engine.checkpoint import describe, save_file
 
 
 def write_checkpoint(path, preprocessing=None, **options):

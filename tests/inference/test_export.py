@@ -11,6 +11,7 @@ from torchreid_msga.data.datasets import load_splits
 from torchreid_msga.data.images import read_image, resize_to_bytes
 from torchreid_msga.data.preprocessing import Preprocessing
 from torchreid_msga.errors import UserError
+from torchreid_msga.files import SIGNATURE
 from torchreid_msga.inference import Extractor, export, export_onnx
 from torchreid_msga.inference.int8 import quantize_weight
 from torchreid_msga.metrics import score_features
@@ -57,6 +58,7 @@ def test_the_file_gives_the_extractors_features(tmp_path, crops, shallow, option
     assert list(output.parent.iterdir()) == [output]
     assert b".py" not in output.read_bytes()
     onnx.checker.check_model(output)
+    assert "Shape" not in {node.op_type for node in onnx.load(output).graph.node}
 
 
 @pytest.mark.parametrize(("options", "products"), [({"layers": 2}, 6 + 3), ({"layers": 0, "parts": 4}, 6)])
@@ -83,15 +85,15 @@ def test_quantised_weights_cannot_saturate_16_bits():
 
 def test_a_file_that_is_wrong_in_some_batches_replaces_nothing(tmp_path, monkeypatch, shallow):
     def forward(self, images):  # an image's feature leaks into the others'
-        features = sound(self, images)
-        return features + 0.1 * (features - features.mean(0))
+        (features,) = sound(self, images)
+        return (features + 0.1 * (features - features.mean(0)),)
 
     sound = export._Deployed.forward
     monkeypatch.setattr(export._Deployed, "forward", forward)
-    (output := tmp_path / "m.onnx").write_text("earlier")
+    (output := tmp_path / "m.onnx").write_text(earlier := f"earlier, {SIGNATURE}")
     with pytest.raises(UserError, match="differs from PyTorch"):
         export_onnx(path := write_checkpoint(tmp_path / "model.pth", layers=0), output)
-    assert output.read_text() == "earlier" and set(tmp_path.iterdir()) == {path, output}
+    assert output.read_text() == earlier and set(tmp_path.iterdir()) == {path, output}
 
 
 def test_int8_loses_at_most_half_a_point_of_map_on_market(tmp_path):

@@ -7,8 +7,8 @@ from PIL import Image
 from torchvision import transforms
 
 from tests.inference.support import write_checkpoint, write_osnet
+from torchreid_msga.checkpoint import load_model
 from torchreid_msga.data.preprocessing import Preprocessing
-from torchreid_msga.engine.weights import load_model
 from torchreid_msga.errors import UserError
 from torchreid_msga.inference import Extractor
 from torchreid_msga.inference import extractor as module
@@ -31,7 +31,7 @@ def test_features_are_the_models_on_torchreids_test_transform(tmp_path, crops, n
     transform = transforms.Compose([*steps, transforms.Normalize(given.mean, given.std)])
     files = sorted(crops.iterdir())[:5]
     with torch.no_grad():
-        expected = model(torch.stack([transform(Image.open(file)) for file in files]))
+        expected = model.network(torch.stack([transform(Image.open(file)) for file in files]))
     found = Extractor(path, "cpu", name, batch_size=2)(files)
     assert_same(found, (expected / expected.norm(dim=1, keepdim=True)).numpy())
 
@@ -132,12 +132,12 @@ def test_only_full_batches_of_a_long_call_are_compiled(extractor, batch_sizes, m
     compiled = []
 
     class Recorder:
-        def embed(self, images):
+        def forward(self, images):
             compiled.append(len(images))
-            return extractor._eager.embed(images)
+            return extractor.network._eager.forward(images)
 
     monkeypatch.setattr(module, "COMPILE_AFTER", 8)
-    monkeypatch.setitem(vars(extractor), "_compiled", Recorder())
+    monkeypatch.setitem(vars(extractor.network), "_compiled", Recorder())
     for count in (1, 4, 3, 14):
         extractor(FRAME, boxes=[[0, 0, 9, 9]] * count)
     assert (batch_sizes, compiled) == ([1, 4, 3, 4, 4, 4, 2], [4])

@@ -4,7 +4,7 @@ import torch
 from tests.models import reference
 from tests.support import small_model
 from torchreid_msga.models.backbone import patch_grid
-from torchreid_msga.models.graph import adjacency
+from torchreid_msga.models.graph.adjacency import adjacency
 
 
 @pytest.fixture(params=["dense", "scatter"])
@@ -69,5 +69,5 @@ def test_taking_one_image_at_a_time_changes_nothing(monkeypatch):
         return feature, *torch.autograd.grad(feature.square().sum(), tokens)
 
     together = run()
-    monkeypatch.setattr("torchreid_msga.models.aggregation.CACHED_SCORES", 1)
+    monkeypatch.setattr("torchreid_msga.models.graph.aggregation.CACHED_SCORES", 1)
     torch.testing.assert_close(run(), together)

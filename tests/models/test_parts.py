@@ -2,8 +2,9 @@ import pytest
 import torch
 
 from tests.support import small_model
-from torchreid_msga.engine.runtime import Runtime
-from torchreid_msga.models.parts import PartGraph, edge_targets
+from torchreid_msga.models.heads.parts import PartGraph, attention_targets, visible_shares
+from torchreid_msga.models.interface import Targets
+from torchreid_msga.runtime import Runtime
 
 
 def test_a_hidden_patch_reaches_no_node():
@@ -37,10 +38,12 @@ def test_a_hidden_patch_reaches_no_other_token_in_the_upper_blocks(precision):
     assert class_token_moves() < 1e-6
 
 
-def test_edge_targets_follow_the_crop_and_the_occluder():
+def test_attention_targets_follow_the_crop_and_the_occluder():
     hidden = torch.zeros(2, 64, 32)
     hidden[0, 48:] = 1
-    targets = edge_targets(hidden, torch.tensor([[0, 1], [0, 0.5]]), (4, 2), parts=4)
+    targets = attention_targets(
+        Targets(1 - hidden, torch.tensor([[0, 0, 1, 1], [0, 0, 0.5, 1]])), (4, 2), parts=4
+    )
     assert targets.argmax(dim=-1)[:, ::2].tolist() == [[0, 1, 2, 4], [0, 0, 1, 1]]
     torch.testing.assert_close(targets.sum(dim=-1), torch.ones(2, 8))
 
@@ -52,3 +55,11 @@ def test_the_feature_is_one_vector_of_unit_parts_whatever_the_batch_or_size():
     features = model.eval()(images)
     torch.testing.assert_close(features.view(4, 4, -1).norm(dim=-1), torch.ones(4, 4))
     torch.testing.assert_close(features[1:2], model(images[1:2]))
+
+
+def test_a_parts_visible_share_counts_occluders_and_what_the_crop_leaves_out():
+    visible = torch.ones(4, 64, 32)
+    visible[1, 32:] = 0
+    frames = torch.tensor([[0, 0, 1, 1], [0, 0, 1, 1], [0, 0, 0.5, 1], [0, 0.5, 1, 0.5]])
+    expected = torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0], [1, 1, 0, 0], [0.5] * 4])
+    torch.testing.assert_close(visible_shares(Targets(visible, frames), 4), expected, rtol=0, atol=0.05)

@@ -9,8 +9,8 @@ from torchreid_msga import metrics
 from torchreid_msga.data.manager import MSGADataManager
 from torchreid_msga.data.samples import Sample
 from torchreid_msga.engine.evaluation import Evaluation, evaluate, labels
-from torchreid_msga.engine.runtime import Runtime
 from torchreid_msga.report import write_report
+from torchreid_msga.runtime import Runtime
 
 
 @pytest.fixture(scope="session")

@@ -12,9 +12,9 @@ from bs4 import BeautifulSoup
 
 from tests.support import small_model
 from torchreid_msga import metrics
-from torchreid_msga.data.views import Views
+from torchreid_msga.checkpoint import build_model
+from torchreid_msga.data.transforms.views import Views
 from torchreid_msga.engine.evaluation import labels
-from torchreid_msga.engine.weights import build_model
 
 MARKUP = '<script>alert(1)</script>"><img src=x> $\\oops{$ {{ 7 * 7 }} Zoë'
 HISTORY = [

@@ -4,10 +4,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from tests.support import small_model
-from torchreid_msga.engine.weights import build_model
-from torchreid_msga.models.graph import adjacency
+from torchreid_msga.checkpoint import build_model
+from torchreid_msga.models import as_reid_model
+from torchreid_msga.models.graph.adjacency import adjacency
 from torchreid_msga.report import saliency
-from torchreid_msga.report.saliency import graph_maps, heat_map, to_pixels
+from torchreid_msga.report.saliency import heat_map
 
 
 def noise(*size):
@@ -28,7 +29,7 @@ class Window(nn.Module):
 
 @pytest.mark.parametrize(("row", "column"), [(0, 3), (5, 1)])
 def test_heat_lies_only_where_a_cnn_reads(row, column):
-    heat = heat_map(Window(row, column), noise(64, 32))
+    heat = heat_map(as_reid_model(Window(row, column)), noise(64, 32))
     assert heat.nonzero().tolist() == [[row, column], [row + 1, column]]
     assert heat.max() > 0.1
 
@@ -61,7 +62,7 @@ def test_heat_is_how_far_the_feature_moves_when_a_patch_fades(monkeypatch):
 )
 def test_torchreids_models_are_explained_by_their_last_map(name, size, grid):
     torch.manual_seed(0)
-    heat = heat_map(build_model(name, 2).eval(), noise(*size))
+    heat = heat_map(as_reid_model(build_model(name, 2).network.eval()), noise(*size))
     assert heat.shape == grid and heat.min() > 1e-6
 
 
@@ -74,17 +75,17 @@ def test_a_frozen_model_is_explained_and_left_as_it_was():
 
 def test_graph_maps_are_of_each_layers_own_input():
     model, image = small_model(layers=2).eval(), noise(64, 32)
-    first, second = graph_maps(model, image, (3, 1))
+    maps = {name: shown.values for name, shown in model.maps(image, patch=(3, 1)).items()}
     nodes = model.graph.layers[0](model.backbone(image[None]))
-    assert torch.equal(second.neighbours.flatten(), adjacency(nodes)[0, 1 + 3 * 2 + 1, 1:])
-    assert first.neighbours[3, 1] and first.attention.shape == (5, 2)
+    assert torch.equal(maps["neighbours\nlayer 2"].flatten(), adjacency(nodes)[0, 1 + 3 * 2 + 1, 1:])
+    assert maps["neighbours\nlayer 1"][3, 1] and maps["attention\nlayer 1"].shape == (5, 2)
     own = model.graph.layers[1].attention_weights(nodes)[0, :, 0, 0].mean()
-    torch.testing.assert_close(second.attention.sum() + own, torch.tensor(1.0))
+    torch.testing.assert_close(maps["attention\nlayer 2"].sum() + own, torch.tensor(1.0))
 
 
 def test_values_are_drawn_at_the_centres_of_overlapping_patches():
     values = torch.zeros(10, 5)
     values[7, 1] = 1
-    lit = to_pixels(small_model(stride=12), values, (128, 64), "nearest")
+    lit = small_model(stride=12).to_pixels(values, (128, 64), "nearest")
     assert lit.shape == (128, 64)
     assert (lit.nonzero() + 0.5).mean(dim=0).tolist() == [7 * 12 + 8, 1 * 12 + 8]

@@ -5,8 +5,8 @@ from torch.nn import functional as F
 
 from tests.support import small_model
 from torchreid_msga import Extractor
+from torchreid_msga.checkpoint import describe, save_file
 from torchreid_msga.data.samples import Sample
-from torchreid_msga.engine.checkpoint import describe, save_file
 from torchreid_msga.report.threshold import used_cameras, verify, verify_without_cameras
 
 

@@ -42,6 +42,7 @@ def experiment(options: Options, settings: dict[str, Any]) -> Experiment:
     torch.backends.cudnn.benchmark = True
     with contextlib.redirect_stdout(io.StringIO()):
         built.engine.set_model_mode("train")
+        built.engine.choose_checkpointing()
     return built
 
 

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 
 from torchreid_msga import metrics
+from torchreid_msga.checkpoint import build_model, describe, save_file
 from torchreid_msga.data.preprocessing import Preprocessing
-from torchreid_msga.engine.checkpoint import describe, save_file
-from torchreid_msga.engine.weights import build_model
 from torchreid_msga.inference import Gallery, export_onnx
 from torchreid_msga.inference.store import BLOCK_ROWS, About, Block, open_store
 
@@ -79,7 +78,7 @@ def paper_model(options: Options) -> tuple[Any, Preprocessing, torch.Tensor]:
     small: dict[str, Any] = (
         {"backbone": "test_vit", "image_size": (64, 32), "layers": 1} if options.quick else {}
     )
-    model: Any = build_model("msga_vit_base", 1, **small).eval()
+    model: Any = build_model("msga_vit_base", 1, **small).network.eval()
     size = model.options["image_size"]
     return model, Preprocessing(*size), torch.randn(8, 3, *size)
 

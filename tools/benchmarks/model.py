@@ -7,9 +7,9 @@ import timm
 import torch
 from torch import Tensor
 
-from torchreid_msga.engine.runtime import Runtime, compile_or_eager
 from torchreid_msga.models import msga_vit_base
-from torchreid_msga.models.graph_layers import GraphLayers
+from torchreid_msga.models.graph import GraphLayers, GraphOptions
+from torchreid_msga.runtime import Runtime, compile_or_eager
 
 from . import Counted, Options, Row, Skip, _runs
 
@@ -24,7 +24,7 @@ def check_scatter(aggregation: str) -> None:
 def graph_layers(options: Options, aggregation: str) -> Counted:
     """Random tokens: about half of all pairs are edges, a little fewer than among a trained ViT's."""
     check_scatter(aggregation)
-    layers = GraphLayers(768, 3, 8, literal=False, aggregation=aggregation)
+    layers = GraphLayers(768, GraphOptions(aggregation=aggregation))
     for parameter in layers.parameters():
         torch.nn.init.normal_(parameter, std=0.02)
     tokens = torch.randn(ON_CPU, 20 if options.quick else 211, 768) + torch.randn(768)

@@ -3,11 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
-
-import torch
+from importlib.metadata import version
 
 from .. import distributed
-from ..errors import UserError
+from ..errors import explained
+from ..log import printed
 from . import data, inference, report, train
 
 
@@ -16,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="torchreid-msga", description="Occluded person re-identification inside torchreid."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('torchreid-msga')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for module in (train, data, inference, report):
         module.add_commands(commands)
@@ -26,13 +27,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.words += rest
 
     try:
-        args.run(args)
-    except (UserError, OSError) as error:
-        return _fail(str(error))
-    except torch.OutOfMemoryError:
-        return _fail("The GPU ran out of memory. Lower the batch size, or set train.grad_checkpointing True.")
+        with printed():
+            args.run(args)
     except KeyboardInterrupt:
         return _fail("Interrupted. What was saved is kept.", status=130)
+    except Exception as error:
+        if (message := explained(error)) is None:
+            raise
+        return _fail(message)
     distributed.stop()
     return 0
 

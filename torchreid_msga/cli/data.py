@@ -20,7 +20,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     download.set_defaults(run=_download)
 
     check = actions.add_parser("check", help="list counts, unreadable files, unmatched queries and leaks")
-    check.add_argument("name", metavar="NAME", help="a data set's name; 'folder' for your own images")
+    check.add_argument("name", metavar="NAME", help="a data set's name, or your own as NAME=PATH")
     check.add_argument(
         "--root",
         type=Path,
@@ -40,5 +40,5 @@ def _check(args: argparse.Namespace) -> None:
     print(findings, flush=True)
     if findings.faults:
         raise UserError(
-            f"Data set '{args.name}' has {', '.join(findings.faults)}. Mend what is listed above."
+            f"Data set '{findings.splits.name}' has {', '.join(findings.faults)}. Mend what is listed above."
         )

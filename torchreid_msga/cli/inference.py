@@ -5,11 +5,16 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from ..checkpoint.sharing import export_checkpoint
+from ..data.images import PICTURE
 from ..errors import UserError
-from ..files import atomic_path
+from ..files import check_replaceable, write_text
 from ..inference import Extractor, Gallery, embed_folder, export_onnx, update_index
-from ..inference.inputs import image_files
-from ..inference.results import FORMATS, PICTURE_MATCHES, PICTURE_QUERIES, draw_results
+from ..inference.export import PIXELS
+from ..inference.indexing import extractor_for
+from ..inference.queries import describe_queries
+from ..inference.results import FORMATS, RESULTS
+from ..report.search import PICTURE_MATCHES, PICTURE_QUERIES, draw_results
 
 _LISTED = 20  # unreadable files named by one run
 
@@ -18,7 +23,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     embed = commands.add_parser("embed", help="write the features and paths of a folder's images")
     index = commands.add_parser("index", help="build or update the searchable index of a folder")
     search = commands.add_parser("search", help="find the images in an index that match yours")
-    export = commands.add_parser("export", help="write a checked ONNX file for trackers")
+    export = commands.add_parser(
+        "export", help="write a checked .onnx file, or a .pth or .safetensors file to share"
+    )
 
     for parser, output in ((embed, "features.npz"), (index, "gallery.db"), (export, "model.onnx")):
         parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
@@ -31,12 +38,34 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     export.add_argument(
         "--int8", action="store_true", help="8-bit: smaller, and faster on a CPU (MSGA models)"
     )
+    export.add_argument("--visibility", action="store_true", help=".onnx: also output how much is in sight")
+    export.add_argument(
+        "--pixels",
+        choices=PIXELS,
+        default="imagenet",
+        help=".onnx: normalised input, or 0 to 1 as Ultralytics gives",
+    )
+    export.add_argument(
+        "--rank",
+        type=int,
+        default=0,
+        metavar="N",
+        help=".safetensors: store only a difference of this mean rank from the backbone",
+    )
 
     search.add_argument("index", type=Path, metavar="INDEX")
     search.add_argument("queries", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
-    search.add_argument("--checkpoint", type=Path, metavar="FILE", help="the index's model, if it has moved")
+    search.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="the model of an index that does not hold it"
+    )
     search.add_argument(
         "--top", type=int, default=10, metavar="K", help="matches for each query (default: 10)"
+    )
+    search.add_argument(
+        "--threshold", type=_threshold, metavar="X", help="the least similarity of a match, or auto"
+    )
+    search.add_argument(
+        "--pool", action="store_true", help="take each folder for one person, and so one query"
     )
     search.add_argument("--format", choices=FORMATS, help="default: by --output's ending, or else table")
     search.add_argument("--output", type=Path, metavar="FILE", help="write here, not to standard output")
@@ -56,54 +85,83 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         parser.set_defaults(run=run)
 
 
-def _extractor(args: argparse.Namespace) -> Extractor:
-    return Extractor(args.checkpoint, args.device, args.model, args.batch_size)
+def _threshold(text: str) -> float | str:
+    return text if text == "auto" else float(text)
 
 
 def _embed(args: argparse.Namespace) -> None:
-    count = embed_folder(_extractor(args), args.folder, args.output)
-    print(f"Wrote the features of {count:,} images to {args.output}")
+    extractor = Extractor(args.checkpoint, args.device, args.model, args.batch_size)
+    print(
+        f"Wrote the features of {embed_folder(extractor, args.folder, args.output):,} images to {args.output}"
+    )
 
 
 def _index(args: argparse.Namespace) -> None:
-    update = update_index(_extractor(args), args.folder, args.output)
+    extractor = extractor_for(args.output, args.checkpoint, args.device, args.model, args.batch_size)
+    update = update_index(extractor, args.folder, args.output)
     print(
-        f"{args.output} holds {update.added + update.unchanged:,} images: {update.added:,} new or changed, "
-        f"{update.unchanged:,} unchanged, {update.removed:,} removed",
+        f"{args.output} holds {update.added + update.unchanged + update.out_of_reach:,} images: "
+        f"{update.added:,} new or changed, {update.unchanged:,} unchanged, {update.removed:,} removed",
         flush=True,
     )
-    if update.unreadable:
-        heading = f"The index is saved without the unreadable files ({len(update.unreadable):,}), among them:"
-        raise UserError("\n".join(map(str, [heading, *update.unreadable[:_LISTED]])))
+    problems = [
+        *update.unreadable,
+        *(f"{link} is a link or mount with nothing behind it." for link in update.broken_links),
+    ]
+    if problems:
+        kept = f" {update.out_of_reach:,} earlier entries are kept until those are back or deleted." * bool(
+            update.out_of_reach
+        )
+        heading = (
+            f"The index is saved, but some files are unreadable or out of reach ({len(problems):,}).{kept}"
+        )
+        raise UserError("\n".join(map(str, [heading, *problems[:_LISTED]])))
 
 
 def _search(args: argparse.Namespace) -> None:
-    output, queries = args.output and args.output.expanduser(), image_files(args.queries)
+    output, picture = (path and path.expanduser() for path in (args.output, args.picture))
+    for path, kind in ((output, RESULTS), (picture, PICTURE)):
+        if path:
+            check_replaceable(path, kind)
     with redirect_stdout(sys.stderr):
         gallery = Gallery(args.index, args.checkpoint, args.device, args.model)
-        inputs = {path.resolve() for path in (gallery.index, gallery.extractor.checkpoint, *queries)}
-        for target in filter(None, (output, args.picture)):
-            if target.expanduser().resolve() in inputs:
-                raise UserError(f"{target} is an input of this search. Write to another file.")
         if not gallery.about.folder.is_dir():
             print(f"The images are no longer in {gallery.about.folder}. Run `index` on their new folder.")
-        results = list(zip(queries, gallery.search(queries, args.top, rerank=args.rerank)))
+        queries, features = describe_queries(gallery.extractor, args.queries, pool=args.pool)
+        results = list(
+            zip(
+                queries,
+                gallery.search_features(features, args.top, rerank=args.rerank, threshold=args.threshold),
+            )
+        )
 
     ending = output.suffix[1:].lower() if output else ""
     text = FORMATS.get(args.format or ending, FORMATS["table"])(results)
     if output:
-        with atomic_path(output) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        write_text(output, RESULTS, text)
     else:
         print(text, end="", flush=True)
-    if args.picture:
-        draw_results(results, args.picture)
-        if len(results) > PICTURE_QUERIES or len(results[0][1]) > PICTURE_MATCHES:
+    if picture:
+        draw_results(results, picture)
+        if len(results) > PICTURE_QUERIES or max(len(hits) for _, hits in results) > PICTURE_MATCHES:
             note = f"shows only the first {PICTURE_QUERIES} queries and {PICTURE_MATCHES} matches of each"
-            print(args.picture, note, file=sys.stderr)
+            print(picture, note, file=sys.stderr)
 
 
 def _export(args: argparse.Namespace) -> None:
+    suffix = args.output.suffix
+    if suffix not in (".onnx", ".pth", ".safetensors"):
+        raise UserError(
+            f"The name says the format, so {args.output} must end in .onnx, .pth or .safetensors."
+        )
+    if args.rank if suffix == ".onnx" else args.visibility or args.pixels != "imagenet":
+        raise UserError(
+            "--visibility and --pixels are for an .onnx file, and --rank for a .safetensors file."
+        )
+    if suffix != ".onnx":
+        export_checkpoint(args.checkpoint, args.output, model_name=args.model, int8=args.int8, rank=args.rank)
+        return print(f"Wrote {args.output}, {args.output.expanduser().stat().st_size / 1e6:.1f} MB")
     print("Exporting and checking, which can take a minute", file=sys.stderr)
-    found = export_onnx(args.checkpoint, args.output, model_name=args.model, int8=args.int8)
+    options = {"int8": args.int8, "visibility": args.visibility, "pixels": args.pixels}
+    found = export_onnx(args.checkpoint, args.output, model_name=args.model, **options)
     print(f"Wrote {args.output}. In ONNX Runtime its features lie within {found.worst:.2g} of PyTorch's.")

@@ -1,7 +1,13 @@
-"""`explain` and `occlusion`."""
+"""`explain`, `occlusion` and `compare`."""
 
 import argparse
 from pathlib import Path
+
+from ..config import DEFAULTS, Overrides
+from ..errors import UserError
+from ..report.comparison import compare_occlusion
+from ..report.explain import explain
+from ..report.models_table import compare
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -23,25 +29,34 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     occlusion = commands.add_parser("occlusion", help="plot mAP against the hidden share of the query")
     occlusion.add_argument("checkpoints", metavar="CHECKPOINT", type=Path, nargs="+")
     occlusion.add_argument(
-        "-t", "--target", metavar="NAME", required=True, help="a data set; 'folder' for your own"
-    )
-    occlusion.add_argument(
-        "--root", metavar="DIR", default="reid-data", help="as for test (default: %(default)s)"
-    )
-    occlusion.add_argument(
-        "--model",
-        metavar="NAME",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="the models of torchreid's own checkpoints: one name for them all, or one each",
+        "-t", "--target", metavar="NAME", required=True, help="a data set, or your own as NAME=PATH"
     )
     occlusion.add_argument(
         "--queries", metavar="N", type=int, default=500, help="how many to sample (default: %(default)s)"
     )
     occlusion.set_defaults(run=_occlusion)
 
-    for name, parser in (("explain", explain), ("occlusion", occlusion)):
+    compare = commands.add_parser("compare", help="score several models on several data sets, in one table")
+    compare.add_argument("models", metavar="MODEL", nargs="+", help="checkpoints or ONNX files")
+    compare.add_argument(
+        "-t", "--targets", metavar="NAME", nargs="+", help="data sets, or your own as NAME=PATH"
+    )
+    compare.add_argument(
+        "--config-file", default="", help="a YAML file with data.sets, data.targets or data.root"
+    )
+    compare.set_defaults(run=_compare)
+
+    for parser in (occlusion, compare):
+        parser.add_argument("--root", metavar="DIR", help="as for test (default: reid-data)")
+        parser.add_argument(
+            "--model",
+            metavar="NAME",
+            nargs="+",
+            action="extend",
+            default=[],
+            help="the models of torchreid's own checkpoints: one name for them all, or one each",
+        )
+    for name, parser in (("explain", explain), ("occlusion", occlusion), ("compare", compare)):
         parser.add_argument("--output", metavar="DIR", type=Path, default=name, help="(default: %(default)s)")
         parser.add_argument(
             "--device", metavar="D", help="cpu, cuda or cuda:N (default: a GPU if there is one)"
@@ -49,8 +64,6 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 
 def _explain(args: argparse.Namespace) -> None:
-    from ..report.explain import explain
-
     patch = args.patch and tuple(args.patch)
     page = explain(
         args.checkpoint, args.images, args.output, patch=patch, model=args.model, device=args.device
@@ -59,7 +72,24 @@ def _explain(args: argparse.Namespace) -> None:
 
 
 def _occlusion(args: argparse.Namespace) -> None:
-    from ..report.comparison import compare_occlusion
-
     options = {"models": args.model, "queries": args.queries, "device": args.device}
-    print(f"Wrote {compare_occlusion(args.checkpoints, args.target, args.root, args.output, **options)}")
+    page = compare_occlusion(
+        args.checkpoints, args.target, args.root or DEFAULTS["data.root"], args.output, **options
+    )
+    print(f"Wrote {page}")
+
+
+def _compare(args: argparse.Namespace) -> None:
+    given = Overrides(args.config_file, args.root, targets=args.targets).settings()
+    if "data.targets" not in given:
+        raise UserError("Name the data sets to score on, with -t.")
+    root, sets = ((DEFAULTS | given)[key] for key in ("data.root", "data.sets"))
+    compare(
+        args.models,
+        given["data.targets"],
+        args.output,
+        root=root,
+        sets=sets,
+        names=args.model,
+        device=args.device,
+    )

@@ -17,8 +17,10 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     """main.py's flags and keys."""
     parser.add_argument("--config-file", default="", help=f"a YAML file, or one of {', '.join(recipes())}")
     parser.add_argument("--root", help="the folder of data sets; for 'folder', your folder or CSV file")
-    parser.add_argument("-s", "--sources", nargs="+", metavar="NAME", help="data sets to train on")
-    parser.add_argument("-t", "--targets", nargs="+", metavar="NAME", help="data sets to test on")
+    parser.add_argument(
+        "-s", "--sources", nargs="+", metavar="NAME", help="data sets to train on; your own as NAME=PATH"
+    )
+    parser.add_argument("-t", "--targets", nargs="+", metavar="NAME", help="data sets to test on, likewise")
     parser.add_argument("--transforms", nargs="+", metavar="NAME", help="torchreid's augmentations")
     _add_words(parser)
 
@@ -48,4 +50,4 @@ def _experiment(args: argparse.Namespace) -> None:
     given = overrides_from(args).settings(DEFAULTS)
     if args.command == "test":
         given["test.evaluate"] = True
-    Experiment(given).run()
+    Experiment(given, config_file=args.config_file).run()

@@ -1,6 +1,24 @@
-"""A run's settings, as one flat dict of dotted keys. defaults.yaml lists them."""
+"""A run's settings, as one flat dict of dotted keys. schema.py declares them."""
 
-from .layers import Overrides, resolve
-from .sources import DEFAULTS, Config, as_yaml, flatten, nest, recipes
+from .keys import ADDED_VALUES, DEFAULTS, Config, convert, keys_with
+from .layers import combine
+from .overrides import Overrides, named_sets
+from .schema import SAMPLER, Rule
+from .sources import as_yaml, flatten, nest, recipes
 
-__all__ = ["DEFAULTS", "Config", "Overrides", "as_yaml", "flatten", "nest", "recipes", "resolve"]
+__all__ = [
+    "ADDED_VALUES",
+    "DEFAULTS",
+    "SAMPLER",
+    "Config",
+    "Overrides",
+    "Rule",
+    "as_yaml",
+    "combine",
+    "convert",
+    "flatten",
+    "keys_with",
+    "named_sets",
+    "nest",
+    "recipes",
+]

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from ..errors import UserError, check_name
-
-Config = dict[str, Any]
+from .keys import FIELDS, Config
+from .yaml_text import parse_yaml
 
 _HERE = Path(__file__).parent
 
@@ -17,7 +17,10 @@ _HERE = Path(__file__).parent
 def flatten(tree: Mapping, prefix: str = "") -> Config:
     flat: Config = {}
     for key, value in tree.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        name = f"{prefix}{key}"
+        flat |= (
+            flatten(value, f"{name}.") if isinstance(value, Mapping) and name not in FIELDS else {name: value}
+        )
     return flat
 
 
@@ -57,16 +60,8 @@ def read_config(source: str, folder: Path = Path(), reading: tuple[Path, ...] = 
         path = recipes()[source]
     if path.resolve() in reading:
         raise UserError(f"{path} is its own _BASE_. Name another file there.")
-    try:
-        tree = yaml.safe_load(path.read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise UserError(
-            f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend that place."
-        ) from error
-    if not isinstance(tree, dict):
+    tree = parse_yaml(path.read_bytes(), path)
+    if not (tree and isinstance(tree, dict)):
         raise UserError(f"{path} holds no settings. Write them as sections with `key: value` lines.")
     base = tree.pop("_BASE_", None)
     return (read_config(str(base), path.parent, (*reading, path.resolve())) if base else {}) | flatten(tree)
-
-
-DEFAULTS = read_config("defaults.yaml", _HERE)

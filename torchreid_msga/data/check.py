@@ -5,9 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from .datasets import Record, Splits
-from .datasets.listing import SPLITS, Sample
-from .datasets.splits import copy_groups
+from .datasets.copies import content_hash
+from .datasets.listing import SPLITS
 from .images import unreadable
+from .samples import samples_of
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,21 @@ def check_splits(splits: Splits) -> Findings:
     """Decode every image, and look for queries without a match and for leaks into training."""
     problems = unreadable(record.path for record in splits.train + splits.query + splits.gallery)
 
-    camids = defaultdict(set)
-    for record in splits.gallery:
-        camids[record.pid].add(record.camid)
-    unmatched = [record for record in splits.query if not camids[record.pid] - {record.camid}]
+    gallery = defaultdict(list)
+    for sample in samples_of(splits, splits.gallery):
+        gallery[sample.pid].append(sample)
+    queries = zip(splits.query, samples_of(splits, splits.query))
+    unmatched = [record for record, query in queries if not any(map(query.matches, gallery[query.pid]))]
 
     trained, tested = (
-        dict.fromkeys(Sample(record.path, "") for record in records if os.access(record.path, os.R_OK))
+        {record.path: content_hash(record.path) for record in records if _can_open(record.path)}
         for records in (splits.train, splits.query + splits.gallery)
     )
-    copies = copy_groups(trained, tested)
-    return Findings(splits, problems, unmatched, [sample.path for sample in tested if sample.path in copies])
+    pictures = set(trained.values())
+    return Findings(
+        splits, problems, unmatched, [path for path, content in tested.items() if content in pictures]
+    )
+
+
+def _can_open(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK)  # noqa: PTH113

@@ -1,8 +1,8 @@
 """Fetching the published data sets that may be fetched."""
 
+import logging
 import shutil
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from contextlib import suppress
@@ -12,9 +12,12 @@ from pathlib import Path
 import gdown
 
 from ..errors import UserError, check_name
-from ..host.registries import image_datasets
+from ..files import scratch_for
+from ..registries import image_datasets
 from .datasets import load_splits
 from .datasets.published import PUBLISHED
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,20 +55,21 @@ def download_dataset(name: str, root: Path, url: str | None = None) -> None:
     """
     archive = _archive_of(name)
     root = root.expanduser().absolute()
-    print(f"Terms: {archive.terms}", flush=True)
+    log.warning(f"Terms: {archive.terms}")
     if place := PUBLISHED[name].locate(root):
         try:
             _check_whole(name, root)
         except UserError as error:
             raise UserError(f"{place[0]} is in the way; move it away to download afresh. {error}") from None
-        print(f"{name} is already in {place[0]}")
+        log.info(f"{name} is already in {place[0]}")
         return
 
     url = url or f"https://drive.google.com/uc?id={archive.drive_id}"
     made = [folder for folder in (root, *root.parents) if not folder.exists()]
     try:
         root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".download-", dir=root) as scratch:
+        with scratch_for(root / "download") as scratch:
+            scratch.mkdir()
             file, unpacked = Path(scratch, "archive"), Path(scratch, "unpacked")
             _fetch(url, file, root)
             _unpack(file, unpacked, url)
@@ -156,4 +160,4 @@ def _install(name: str, unpacked: Path, root: Path) -> None:
         raise UserError(f"{target} is in the way. Move it away and download again.")
     target.parent.mkdir(exist_ok=True)
     home.replace(target)
-    print(f"{name} is now in {target}", *(f"  Note: {note}" for note in notes), sep="\n")
+    log.info("\n  Note: ".join([f"{name} is now in {target}", *notes]))

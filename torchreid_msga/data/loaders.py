@@ -14,11 +14,11 @@ from torch.utils.data import DataLoader, Sampler
 
 from .. import distributed
 from ..errors import UserError
-from .hiding import Hiding
 from .preprocessing import Preprocessing
 from .sampler import AugmentationTripletSampler
 from .samples import MODEL_DRAWS, Batch, ImageBatches, TrainingBatches
-from .views import NUM_DRAWS, Views
+
+GPU_WORKERS = 8
 
 
 def usable_cores() -> int:
@@ -27,14 +27,17 @@ def usable_cores() -> int:
 
 
 class DeviceLoader:
-    """Reads the batches listed in `plan`, as (epoch, indices), and sends them to `device`."""
+    """Reads the batches listed in `plan`, as (epoch, indices), and sends them to `device`.
+
+    With `workers` -1 a GPU gets some, and a CPU none, since they would take its cores from the model.
+    """
 
     def __init__(
         self, dataset: ImageBatches, device: torch.device, workers: int, *, persistent: bool = False
     ) -> None:
         self.dataset, self.device = dataset, device
         self.plan: list[tuple[int, list[int]]] = []
-        workers = min(workers, usable_cores())
+        workers = min(GPU_WORKERS * (device.type != "cpu") if workers < 0 else workers, usable_cores())
         self.loader = DataLoader(
             dataset,
             batch_size=None,
@@ -86,7 +89,7 @@ class EvalLoader(DeviceLoader):
 def seeded_order(sampler: Sampler, seed: int, epoch: int) -> list[int]:
     """One epoch of any sampler. torchreid's draw from the global generators, which are put back after."""
     if isinstance(sampler, AugmentationTripletSampler):
-        sampler.set_epoch(epoch)
+        sampler.seed, sampler.epoch = seed, epoch
     states = random.getstate(), np.random.get_state()
     epoch_seed = int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
     with torch.random.fork_rng(devices=[]):
@@ -103,16 +106,14 @@ class TrainLoader(DeviceLoader):
     """This rank's share of each global batch, with all originals first, then erased, then cropped views.
 
     `draws` [images, MODEL_DRAWS] are the model's random numbers. A finished pass moves to the next epoch.
-    `hiding` alters the first view, and adds its `hidden` shares and `spans`.
+    Where the views have masks, `targets` holds them [images, H, W], from 0 to 1, and their frames.
     """
 
     def __init__(
         self,
         dataset: TrainingBatches,
         sampler: Sampler,
-        views: Views,
         preprocessing: Preprocessing,
-        hiding: Hiding,
         *,
         batch_size: int,
         device: torch.device,
@@ -124,8 +125,8 @@ class TrainLoader(DeviceLoader):
                 "processes. Choose a multiple of their number."
             )
         super().__init__(dataset, device, workers, persistent=True)
-        self.sampler, self.views, self.preprocessing = sampler, views, preprocessing
-        self.hiding, self.batch_size, self.seed = hiding, batch_size, dataset.seed
+        self.sampler, self.views, self.preprocessing = sampler, dataset.views, preprocessing
+        self.batch_size, self.seed = batch_size, dataset.seed
         self.set_epoch(0)
 
     def set_epoch(self, epoch: int) -> None:
@@ -135,21 +136,20 @@ class TrainLoader(DeviceLoader):
         self.plan[:] = [(epoch, distributed.own_share(order[i : i + self.batch_size])) for i in starts]
 
     def finish(self, batch: Batch) -> Batch:
-        count, draws = self.views.count, batch["draws"]
-        views = self.views(batch["img"], draws[:, :NUM_DRAWS], batch.get("donors"))
-        layout = {}
-        if self.hiding:
-            views[0], layout["hidden"], layout["spans"] = self.hiding(
-                views[0], batch["donors"], batch["hiding_draws"]
-            )
+        count, draws, used = self.views.count, batch["draws"], self.views.num_draws
+        views = self.views(batch["img"], draws[:, :used], batch.get("donors"))
+        masks, frames = (
+            [v.visible for v in views if v.visible is not None],
+            [v.frames for v in views if v.frames is not None],
+        )
         return {
-            "img": self.preprocessing.normalize(*views),
-            **layout,
+            "img": self.preprocessing.normalize(*(view.images for view in views)),
+            **({"targets": (torch.cat(masks)[:, 0] / 255, torch.cat(frames))} if masks else {}),
             "impath": batch["impath"] * count,
-            "draws": torch.cat(draws[:, NUM_DRAWS:].split(MODEL_DRAWS, dim=1)[:count]),
+            "draws": torch.cat(draws[:, used:].split(MODEL_DRAWS, dim=1)),
             **{key: batch[key].repeat(count) for key in ("pid", "camid", "dsetid", "cameras")},
         }
 
     def __iter__(self) -> Iterator[Batch]:
-        yield from map(self.finish, self.read("img", "donors", "draws", "hiding_draws", "pid", "cameras"))
+        yield from map(self.finish, self.read("img", "donors", "draws", "pid", "cameras"))
         self.set_epoch(self.epoch + 1)

@@ -1,46 +1,46 @@
 """The data manager: data sets in, loaders out."""
 
 import hashlib
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import torch
 from torchreid.data import sampler as samplers
 from torchreid.data.datamanager import DataManager
 
+from .. import distributed
+from ..config import SAMPLER, named_sets
 from ..errors import UserError, check_name
-from .datasets import Record, Splits, load_splits
-from .hiding import Hiding
-from .images import unreadable
+from .datasets import Splits, Trained, load_splits
+from .images import check_readable
 from .loaders import EvalLoader, TrainLoader
 from .preprocessing import Preprocessing
-from .sampler import SAMPLER, check_identity_batches
-from .samples import UNKNOWN_CAMERA, ImageBatches, Occlusion, Sample, TrainingBatches
+from .sampler import IDENTITY_SAMPLERS, build_sampler
+from .samples import Camera, ImageBatches, Occlusion, Sample, TrainingBatches, samples_of
+from .transforms.views import Augmentation
 from .validation import Validation, hold_out
-from .views import Range, Views
 
-Camera = tuple[str, str]  # (the data set's domain, the camera's name there)
-IDENTITY_SAMPLERS = (SAMPLER, "RandomIdentitySampler")
+log = logging.getLogger(__name__)
 
-
-def check_readable(samples: Sequence[Sample]) -> None:
-    """Decode every image now, so that a bad file cannot end a run hours from now."""
-    if problems := unreadable(sample.path for sample in samples):
-        more = f" {len(problems) - 1} more are unreadable: `data check` lists them." if problems[1:] else ""
-        raise UserError(problems[0] + more)
+Loaders = dict[str, EvalLoader]  # "query" and "gallery"
 
 
 class MSGADataManager(DataManager):
     """Stands in for torchreid's `ImageDataManager`, and takes its keywords.
 
     Args:
-        three_views: whether `AugmentationTripletSampler` makes its three views.
-        occluded, partial, occluders_without: see `Hiding`.
+        sets: own data sets by name, as `data.sets`. A name may also be given as NAME=PATH.
         small_epochs: see `TrainingBatches`.
         validation: the share of the training identities to hold out; `split_id` chooses them.
+        validation_sets: data sets to validate on in place of that share.
+        seed: decides the batches and their augmentation. By default, torch's.
         test_only: load no training set.
         cameras: a trained model's cameras. By default, those of the training set.
-        dataset_options: `combineall`, `cuhk03_labeled` and the like, for the data sets.
+        trained: whom the starting model has been trained on.
+        num_classes: how many identities a resumed run trains on.
+        options: the fields of `Augmentation`; and `combineall`, `cuhk03_labeled` and the like.
     """
 
     data_type = "image"
@@ -67,18 +67,16 @@ class MSGADataManager(DataManager):
         num_cams: int = 1,
         num_datasets: int = 1,
         train_sampler: str = SAMPLER,
-        three_views: bool = True,
-        erase_area: Range = Views.erase_area,
-        crop_area: Range = Views.crop_area,
-        occluded: float = 0.0,
-        partial: float = 0.0,
-        occluders_without: Sequence[str] = (),
+        sets: Mapping[str, Any] | None = None,
         small_epochs: int = 0,
         validation: float = 0.0,
+        validation_sets: Sequence[str] = (),
         seed: int | None = None,
         test_only: bool = False,
         cameras: Sequence[Camera] | None = None,
-        **dataset_options: Any,
+        trained: Trained | None = None,
+        num_classes: int | None = None,
+        **options: Any,
     ) -> None:
         if k_tfm != 1 or load_train_targets:
             raise UserError(
@@ -87,65 +85,63 @@ class MSGADataManager(DataManager):
             )
         check_name("sampler", train_sampler, samplers.AVAI_SAMPLERS)
         names = [name.lower() for name in ([transforms] if isinstance(transforms, str) else transforms or [])]
-        three = three_views and train_sampler == SAMPLER
-        self.views = Views(tuple(names), three, erase_area, crop_area)
-        self.hiding = Hiding(occluded, partial, tuple(occluders_without))
+        augmentation = {f.name: options.pop(f.name) for f in fields(Augmentation) if f.name in options}
+        if train_sampler != SAMPLER:
+            augmentation["three_views"] = False
+        self.views = Augmentation(**augmentation).views(names)
         mean, std = tuple(norm_mean or Preprocessing.mean), tuple(norm_std or Preprocessing.std)
         self.preprocessing = Preprocessing(height, width, mean, std)
         super().__init__(sources, targets, height, width, names, list(mean), list(std), use_gpu)
         self.device = torch.device("cuda" if self.use_gpu else "cpu")
         self.workers, self.batch_size_test = workers, batch_size_test
 
-        sources = [] if test_only else list(dict.fromkeys(self.sources))
-        self.splits: dict[str, Splits] = {}
-        for name in dict.fromkeys([*sources, *self.targets]):
-            need = ("train",) * (name in sources) + ("query", "gallery") * (name in self.targets)
-            self.splits[name] = load_splits(name, root, need=need, split_id=split_id, **dataset_options)
+        own = dict(sets or {})
+        self.sources, self.targets = named_sets(self.sources, own), named_sets(self.targets, own)
+        sources, validating = ([], []) if test_only else (self.sources, named_sets(validation_sets, own))
+        self.trained = trained or Trained()
+        self._load(root, sources, validating, sets=own, split_id=split_id, **options)
         trained_on = [self.splits[name] for name in sources]
-        self.cameras = list(self._training_cameras(trained_on) if cameras is None else cameras)
+        self.cameras = list(_training_cameras(trained_on) if cameras is None else cameras)
 
         samples = self._joined(trained_on)
-        tests = {
-            name: {part: self._samples(splits, getattr(splits, part)) for part in ("query", "gallery")}
-            for name, splits in self.splits.items()
-            if name in self.targets
-        }
-        by_identity = train_sampler in IDENTITY_SAMPLERS
-        must_keep = max(2, batch_size_train // num_instances if by_identity else 0)
-        self.train, held = hold_out(samples, validation, split_id, must_keep)
+        tests = {name: self._test_samples(name) for name in (*self.targets, *validating)}
+        check_readable(
+            s.path for some in (samples, *(p for t in tests.values() for p in t.values())) for s in some
+        )
+        must_keep = max(2, batch_size_train // num_instances if train_sampler in IDENTITY_SAMPLERS else 0)
+        self.train, held = hold_out(
+            samples, 0 if validating else validation, split_id, must_keep, num_classes
+        )
         labels = repr([[splits.domain for splits in trained_on], [sample.pid for sample in self.train]])
         self.fingerprint = hashlib.sha256(labels.encode()).hexdigest()[:16]
+        self.validation_wanted = bool(validation or validating) and not test_only
 
+        self._log_sets()
         self.train_loader: Any = None
         self.train_loader_t = None
         if not test_only:
-            seed = torch.initial_seed() if seed is None else seed
+            seed = distributed.gather_lists([torch.initial_seed()])[0] if seed is None else seed
             sizes = {"num_instances": num_instances, "num_cams": num_cams, "num_datasets": num_datasets}
-            donors = bool("random_patch" in names or self.hiding)
+            sampler, batch_size = build_sampler(self.train, train_sampler, batch_size_train, **sizes)
             self.train_loader = TrainLoader(
-                TrainingBatches(self.train, height, width, seed, donors, small_epochs),
-                self._sampler(train_sampler, batch_size_train, sizes),
-                self.views,
+                TrainingBatches(self.train, height, width, seed, self.views, small_epochs),
+                sampler,
                 self.preprocessing,
-                self.hiding,
-                batch_size=batch_size_train,
+                batch_size=batch_size,
                 device=self.device,
                 workers=workers,
             )
-        self.validation_loader = held and {
-            "query": self.eval_loader(held.query, held.occlusions),
-            "gallery": self.eval_loader(held.gallery),
-        }
-        self.test_loader = {
-            name: {part: self.eval_loader(items) for part, items in parts.items()}
-            for name, parts in tests.items()
-        }
+            self._log_training(held, validating)
+        loaders = {name: {part: self.eval_loader(s) for part, s in t.items()} for name, t in tests.items()}
+        self.validation_loaders: dict[str, Loaders] = {name: loaders[name] for name in validating}
+        if held:
+            query, gallery = self.eval_loader(held.query, held.occlusions), self.eval_loader(held.gallery)
+            self.validation_loaders["occluded"] = {"query": query, "gallery": gallery}
+        self.test_loader = {name: loaders[name] for name in self.targets}
         self.test_dataset = {
-            name: {part: [sample[:4] for sample in items] for part, items in parts.items()}
-            for name, parts in tests.items()
+            name: {part: [sample[:4] for sample in items] for part, items in tests[name].items()}
+            for name in self.targets
         }
-        check_readable(samples + [s for parts in tests.values() for part in parts.values() for s in part])
-        self._print_summary(held, wanted_validation=validation > 0 and not test_only)
 
     @property
     def num_train_pids(self) -> int:
@@ -164,18 +160,29 @@ class MSGADataManager(DataManager):
             workers=self.workers,
         )
 
-    @staticmethod
-    def _training_cameras(sources: list[Splits]) -> list[Camera]:
-        """Only cameras that took a training image get an embedding; no other would be learned."""
-        cameras: list[Camera] = []
-        for splits in sources:
-            seen = {splits.camera_of(record) for record in splits.train}
-            cameras += [(splits.domain, name) for name in splits.cameras if name in seen]
-        return cameras
+    def _load(self, root: str, sources: list[str], validating: list[str], **options: Any) -> None:
+        """The sources come first, so that each test set is checked against all that is trained on."""
+        scored = [*self.targets, *validating]
+        self.splits: dict[str, Splits] = {}
+        for name in dict.fromkeys([*sources, *scored]):
+            need = ("train",) * (name in sources) + ("query", "gallery") * (name in scored)
+            use = "test" if name not in sources else "both" if name in scored else "train"
+            self.splits[name] = load_splits(name, root, need=need, use=use, trained=self.trained, **options)
+            if name in sources:
+                self.trained = self.trained.plus(self.splits[name])
+        for name in dict.fromkeys(scored):
+            splits = self.splits[name]
+            splits.leak = self.trained.leak_in(splits)
+            if name in validating and splits.leak:
+                raise UserError(f"'{name}' cannot pick the model, as {splits.leak}. Validate on another set.")
+            if name in validating and name in self.targets:
+                splits.notes.append("this set also picked model-best, so its scores are a little too high")
 
-    def _samples(self, splits: Splits, records: list[Record]) -> list[Sample]:
-        known = {name: i for i, (domain, name) in enumerate(self.cameras) if domain == splits.domain}
-        return [Sample(*r, 0, known.get(splits.camera_of(r) or "", UNKNOWN_CAMERA)) for r in records]
+    def _test_samples(self, name: str) -> dict[str, list[Sample]]:
+        splits = self.splits[name]
+        return {
+            part: samples_of(splits, getattr(splits, part), self.cameras) for part in ("query", "gallery")
+        }
 
     def _joined(self, sources: list[Splits]) -> list[Sample]:
         """All training images, with no identity or camera number shared between two sources."""
@@ -185,44 +192,43 @@ class MSGADataManager(DataManager):
             camids = 1 + max((sample.camid for sample in joined), default=-1)
             joined += [
                 sample._replace(pid=sample.pid + pids, camid=sample.camid + camids, dsetid=dsetid)
-                for sample in self._samples(splits, splits.train)
+                for sample in samples_of(splits, splits.train, self.cameras)
             ]
         return joined
 
-    def _sampler(self, name: str, batch_size: int, sizes: dict[str, int]) -> torch.utils.data.Sampler:
-        if self.num_train_pids < 2:
-            raise UserError(
-                f"The training split of {self.sources} holds one identity. Add at least one more."
-            )
-        if batch_size > len(self.train):
-            raise UserError(
-                f"train.batch_size {batch_size} is more than the {len(self.train)} training images. Lower it."
-            )
-        if name in IDENTITY_SAMPLERS:
-            check_identity_batches(self.num_train_pids, batch_size, sizes["num_instances"])
-        try:
-            return samplers.build_train_sampler(self.train, name, batch_size=batch_size, **sizes)
-        except (AssertionError, ValueError) as error:
-            raise UserError(
-                f"{name} cannot fill train.batch_size {batch_size} evenly from this data. "
-                "Change it, sampler.num_cams or sampler.num_datasets."
-            ) from error
-
-    def _print_summary(self, held: Validation | None, wanted_validation: bool) -> None:
+    def _log_sets(self) -> None:
         for name, splits in self.splits.items():
-            print(f"=> Loaded {name}")
+            log.info(f"=> Loaded {name}")
             for part in ("train", "query", "gallery"):
                 if records := getattr(splits, part):
-                    print(f"  {part:8} | {len({r.pid for r in records}):5} ids | {len(records):8} images")
+                    log.info(f"  {part:8} | {len({r.pid for r in records}):5} ids | {len(records):8} images")
             for note in splits.notes:
-                print(f"  Note: {note}")
-        if self.train_loader is not None:
-            print(
-                f"=> Training on {len(self.train)} images of {self.num_train_pids} identities, from "
-                f"{self.num_train_cams} cameras, in {self.views.count} view(s) each"
-            )
-        if held:
+                log.info(f"  Note: {note}")
+            if splits.leak:
+                log.warning(f"  Leak: {splits.leak}")
+
+    def _log_training(self, held: Validation | None, validating: list[str]) -> None:
+        log.info(
+            f"=> Training on {len(self.train)} images of {self.num_train_pids} identities, from "
+            f"{self.num_train_cams} cameras, in {self.views.count} view(s) each"
+        )
+        if validating:
+            log.info(f"=> Validating on {', '.join(validating)}")
+        elif held:
             people = len({sample.pid for sample in held.gallery})
-            print(f"=> Validating on {people} held-out identities, with {len(held.query)} occluded queries")
-        elif wanted_validation:
-            print("=> Too few identities to hold any out: no validation, and so no model-best.pth.tar")
+            log.info(
+                f"=> Validating on {people} held-out identities, with {len(held.query)} occluded queries"
+            )
+        elif self.validation_wanted:
+            log.info(
+                "=> Too few identities can be held out to validate on, so model-best is the newest epoch"
+            )
+
+
+def _training_cameras(sources: list[Splits]) -> list[Camera]:
+    """Only cameras that took a training image get an embedding; no other would be learned."""
+    cameras: list[Camera] = []
+    for splits in sources:
+        seen = {splits.camera_of(record) for record in splits.train}
+        cameras += [(splits.domain, name) for name in splits.cameras if name in seen]
+    return cameras

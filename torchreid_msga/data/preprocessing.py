@@ -1,12 +1,16 @@
 """What a model expects of its input."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import torch
+from PIL import Image
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
+
+from .images import resize_to_bytes
 
 
 @cache
@@ -24,6 +28,10 @@ class Preprocessing:
     width: int = 128
     mean: tuple[float, ...] = IMAGENET_DEFAULT_MEAN
     std: tuple[float, ...] = IMAGENET_DEFAULT_STD
+
+    def resize(self, images: Iterable[Image.Image]) -> Tensor:
+        """RGB images to bytes [B, 3, H, W]."""
+        return torch.stack([resize_to_bytes(image, self.height, self.width) for image in images])
 
     def normalize(self, *batches: Tensor) -> Tensor:
         """Batches [B, 3, H, W] with values 0..255 to the model's float32 input, joined, on their device."""

@@ -1,14 +1,20 @@
 """Section 4.2's sampler: P identities with K images each, every image seen in three views."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from torch.utils.data import Sampler
+from torchreid.data import sampler as samplers
 
+from .. import distributed
+from ..config import SAMPLER
 from ..errors import UserError
 
-SAMPLER = "AugmentationTripletSampler"
+log = logging.getLogger(__name__)
+
+IDENTITY_SAMPLERS = (SAMPLER, "RandomIdentitySampler")
 
 
 def check_identity_batches(identities: int, batch_size: int, num_instances: int) -> None:
@@ -85,3 +91,36 @@ class AugmentationTripletSampler(Sampler[int]):
             for identity in chosen:
                 order += groups[identity][left[identity]].tolist()
         return iter(order)
+
+
+def build_sampler(
+    samples: Sequence[Sequence], name: str, batch_size: int, **sizes: int
+) -> tuple[Sampler, int]:
+    """Any sampler that torchreid knows, and its batch size, which is lowered if identities are too few."""
+    identities, shots = len({sample[1] for sample in samples}), sizes["num_instances"]
+    if identities < 2:
+        raise UserError("The training split holds one identity. Add at least one more.")
+    if identities == len(samples):
+        raise UserError(
+            f"Each of the {identities:,} training images has an identity of its own, so there is nothing to "
+            "match. Check which column or folder names the person."
+        )
+    if name in IDENTITY_SAMPLERS:
+        fitting = identities - identities % distributed.world_size()
+        if batch_size > identities * shots and fitting > 1:
+            batch_size = fitting * shots
+            log.info(
+                f"=> There are only {identities} identities to train on, so batches have {batch_size} images"
+            )
+        check_identity_batches(identities, batch_size, shots)
+    elif batch_size > len(samples):
+        raise UserError(
+            f"train.batch_size {batch_size} is more than the {len(samples)} training images. Lower it."
+        )
+    try:
+        return samplers.build_train_sampler(samples, name, batch_size=batch_size, **sizes), batch_size
+    except (AssertionError, ValueError) as error:
+        raise UserError(
+            f"{name} cannot fill train.batch_size {batch_size} evenly from this data. "
+            "Change it, sampler.num_cams or sampler.num_datasets."
+        ) from error

@@ -1,5 +1,6 @@
 """Image files to batches of bytes. This is all that loader workers do."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..errors import UserError, check_name
-from . import hiding
+from ..metrics.labels import are_near
+from .datasets import Record, Splits
 from .images import read_image, resize_to_bytes
-from .views import NUM_DRAWS
+from .transforms.views import Views
 
 UNKNOWN_CAMERA = -1
 MODEL_DRAWS = 96  # for each view; enough for a backbone of 47 blocks
@@ -20,16 +22,36 @@ PATCH = 16  # pixels
 SIDES = ("top", "bottom", "left", "right")
 
 Batch = dict[str, Any]
+Camera = tuple[str, str]  # (the data set's domain, the camera's name there)
 
 
 class Sample(NamedTuple):
-    """torchreid's four fields, whose `camid` is for scoring, and the model's own camera index."""
+    """torchreid's four fields, whose `camid` is for scoring, the model's own camera index, and a moment.
+
+    Images of one identity whose moments are less than 1 apart do not count as matches.
+    """
 
     path: str
     pid: int
     camid: int
     dsetid: int = 0
     camera: int = UNKNOWN_CAMERA
+    moment: float = math.nan
+
+    def matches(self, other: "Sample") -> bool:
+        """Whether scoring counts `other` as a right answer to this query."""
+        return self.pid == other.pid and self.camid != other.camid and not are_near(self.moment, other.moment)
+
+
+def samples_of(splits: Splits, records: Sequence[Record], cameras: Sequence[Camera] = ()) -> list[Sample]:
+    """`records` for a model that knows these `cameras`."""
+    known = {name: i for i, (domain, name) in enumerate(cameras) if domain == splits.domain}
+    return [
+        Sample(
+            *r, 0, known.get(splits.camera_of(r) or "", UNKNOWN_CAMERA), splits.moments.get(r.path, math.nan)
+        )
+        for r in records
+    ]
 
 
 class Occlusion(NamedTuple):
@@ -69,7 +91,7 @@ class ImageBatches(Dataset):
         return self.occlusions[index].apply(image) if self.occlusions else image
 
     def batch(self, epoch: int, indices: Sequence[int]) -> Batch:
-        paths, *numbers = zip(*(self.samples[index] for index in indices))
+        paths, *numbers, _ = zip(*(self.samples[index] for index in indices))
         labels = dict(zip(("pid", "camid", "dsetid", "cameras"), map(torch.tensor, numbers)))
         return {"img": self.images(indices), "impath": list(paths), **labels}
 
@@ -86,7 +108,8 @@ class ImageBatches(Dataset):
 class TrainingBatches(ImageBatches):
     """Adds each image's random numbers, a function of (seed, epoch, image), and the donors of its patches.
 
-    In the first `small_epochs`, images are two thirds as high and wide, in whole patches.
+    Progressive resizing: in the first `small_epochs`, images are two thirds as high and wide, in whole
+    patches.
     """
 
     def __init__(
@@ -95,13 +118,13 @@ class TrainingBatches(ImageBatches):
         height: int,
         width: int,
         seed: int,
-        donors: bool,
+        views: Views,
         small_epochs: int = 0,
     ) -> None:
         super().__init__(samples, height, width)
-        self.seed, self.donors, self.small_epochs = seed, donors, small_epochs
+        self.seed, self.views, self.small_epochs = seed, views, small_epochs
         self.full_size = height, width
-        self.small_size = tuple(PATCH * round(2 / 3 * side / PATCH) for side in self.full_size)
+        self.small_size = tuple(PATCH * max(1, round(2 / 3 * side / PATCH)) for side in self.full_size)
 
     def image(self, index: int) -> Tensor:
         """OpenCV enlarges to within a grey level of Pillow, and four times as fast. It cannot antialias."""
@@ -117,10 +140,8 @@ class TrainingBatches(ImageBatches):
         self.height, self.width = self.small_size if epoch < self.small_epochs else self.full_size
         batch = super().batch(epoch, indices)
         generators = [np.random.default_rng([self.seed, epoch, index]) for index in indices]
-        draws = np.stack([rng.random(NUM_DRAWS + 3 * MODEL_DRAWS, np.float32) for rng in generators])
-        batch["draws"] = torch.from_numpy(draws)
-        if self.donors:
-            extra = np.stack([rng.random(hiding.NUM_DRAWS, np.float32) for rng in generators])
-            batch["hiding_draws"] = torch.from_numpy(extra)
+        count = self.views.num_draws + self.views.count * MODEL_DRAWS
+        batch["draws"] = torch.from_numpy(np.stack([rng.random(count, np.float32) for rng in generators]))
+        if self.views.donors:
             batch["donors"] = self.images([int(rng.integers(len(self))) for rng in generators])
         return batch

@@ -215,6 +215,12 @@ def _photograph(who: _Person, light: list[float], occluded: bool, rng: random.Ra
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
+def drawn_people(count: int) -> list[Image.Image]:
+    """So many different people, every fourth of them occluded, and the same every time."""
+    rng = random.Random(0)
+    return [_photograph(_Person.random(rng), [1.0] * 3, number % 4 == 3, rng) for number in range(count)]
+
+
 def draw_dataset(
     root: Path, *, train_ids: int, test_ids: int, shots: int, cameras: int = 3, seed: int = 0
 ) -> None:

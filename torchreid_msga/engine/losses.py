@@ -1,4 +1,4 @@
-"""Identity, triplet, contrastive and edge losses, always computed in float32."""
+"""Identity, triplet and contrastive losses, always computed in float32."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +9,8 @@ from torch.nn import functional as F
 
 from .. import distributed
 from ..errors import UserError
-from ..models.parts import Edges, edge_targets
+from ..models.interface import Outputs, ReIDModel
 
-Outputs = Tensor | tuple[Tensor, ...] | list[Tensor]
 CONTRASTIVE_SCALE = 12.0
 
 
@@ -31,30 +30,27 @@ def contrastive(features: Tensor, pids: Tensor) -> Tensor:
     """Khosla et al.'s supervised contrastive loss on features [V, B, D], within each of V views."""
     units = F.normalize(features, dim=-1)
     itself = torch.eye(len(pids), dtype=torch.bool, device=pids.device)
-    chances = (CONTRASTIVE_SCALE * units @ units.mT).masked_fill(itself, -1e4).log_softmax(dim=-1)
+    log_p = (CONTRASTIVE_SCALE * units @ units.mT).masked_fill(itself, -1e4).log_softmax(dim=-1)
     matches = (pids[:, None] == pids) & ~itself
-    return -(chances * matches).sum() / (len(features) * matches.sum()).clamp(min=1)
+    return -(log_p * matches).sum() / (len(features) * matches.sum()).clamp(min=1)
 
 
-def edge_loss(edges: Edges, hidden: Tensor, spans: Tensor) -> Tensor:
-    """Teaches the part graph's edges what `Hiding` did to the first view."""
-    _, rows, columns, choices = edges.parts.shape
-    targets = edge_targets(hidden, spans, (rows, columns), choices - 1).flatten(0, 1)
-    visible, parts = (logits[: len(hidden)].float().flatten(0, 2) for logits in edges)
-    return F.cross_entropy(parts, targets) + F.binary_cross_entropy_with_logits(visible, 1 - targets[:, -1])
-
-
-def _each(outputs: Outputs) -> list[Tensor]:
-    """Some of torchreid's models have several heads, whose losses are averaged."""
-    return [head.float() for head in ([outputs] if isinstance(outputs, Tensor) else outputs)]
+def check_targets(model: ReIDModel, available: bool) -> None:
+    """Refuse to train a head whose loss terms would have nothing to learn from."""
+    if model.needs_targets and not available:
+        raise UserError(
+            "This model's head learns what is hidden from occluded and partial training images, and there "
+            "are none. Set msga.occluded or msga.partial above 0, or start a model with msga.part_graph "
+            "False."
+        )
 
 
 @dataclass(frozen=True)
 class Objective:
     """What a model is trained on: torchreid's "softmax" loss, or its "triplet" loss with both terms.
 
-    With `contrastive`, that loss takes the triplet term's place. `logit_margin` is taken off the right
-    identity's logit, so that it must win by that much.
+    With `contrastive`, that loss takes the triplet term's place. `logit_margin` is CosFace's additive
+    margin, in logits. Where a model has several classifiers or features, their losses are averaged.
     """
 
     name: str = "triplet"
@@ -71,7 +67,7 @@ class Objective:
 
     def __call__(self, outputs: Outputs, pids: Tensor, views: int) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss, and its parts under the names of torchreid's log lines."""
-        logits = _each(outputs[0] if self.name == "triplet" else outputs)
+        logits = [x.float() for x in outputs.logits]
         smoothing = 0.1 if self.label_smooth else 0.0
         accuracy = 100 * (logits[0].argmax(dim=1) == pids).float().mean()
         if self.logit_margin:
@@ -82,7 +78,9 @@ class Objective:
             return identity, {"loss": identity, "acc": accuracy}
 
         all_pids = distributed.join_ranks(pids[: len(pids) // views], dim=0)
-        features = [distributed.join_ranks(x.unflatten(0, (views, -1)), dim=1) for x in _each(outputs[1])]
+        features = [
+            distributed.join_ranks(x.float().unflatten(0, (views, -1)), dim=1) for x in outputs.features
+        ]
         pairs = contrastive if self.contrastive else partial(batch_hard_triplet, margin=self.margin)
         triplet = torch.stack([pairs(x, all_pids) for x in features]).mean()
         loss = self.weight_t * triplet + self.weight_x * identity

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from ..config.schema import Scheduler
 from ..errors import UserError, check_name
-from ..models import MSGAReID
+from ..models import as_reid_model
 from .muon import Muon
 
-SCHEDULES = ("single_step", "multi_step", "cosine", "warmup_cosine")
 NARROW = 32  # rows or columns
 
 
@@ -64,7 +64,7 @@ def build_optimizer(
     check_name("train.optim", optim, builders)
     check_layers(model, new_layers or (), "train.new_layers")
 
-    levels = model.backbone.levels() if isinstance(model, MSGAReID) and layer_decay != 1 else {}
+    levels = as_reid_model(model).levels() if layer_decay != 1 else {}
     groups: dict[tuple[bool, int, bool, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         new = new_layers is None or name.split(".")[0] in new_layers
@@ -109,7 +109,7 @@ class Schedule:
         stepsize: Sequence[int] = (20,),
         gamma: float = 0.1,
     ) -> None:
-        check_name("train.lr_scheduler", name, SCHEDULES)
+        check_name("train.lr_scheduler", name, get_args(Scheduler))
         self.optimizer, self.name, self.stepsize, self.gamma = optimizer, name, stepsize, gamma
         self.max_epoch = max(max_epoch, 1)
         self.warmup = min(warmup_epochs, self.max_epoch / 2)

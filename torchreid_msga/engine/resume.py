@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 
+from ..checkpoint import Checkpoint, load_weights
 from ..data.manager import MSGADataManager
 from ..errors import UserError
-from .checkpoint import Checkpoint
 from .optimizer import Schedule
 from .step import Step
-from .weights import load_weights
 
 
 def random_state(device: torch.device) -> dict[str, torch.Tensor]:
@@ -24,9 +23,7 @@ def random_state(device: torch.device) -> dict[str, torch.Tensor]:
     return state
 
 
-def restore(
-    checkpoint: Checkpoint, step: Step, scheduler: Any, data: MSGADataManager, name: str | None
-) -> int:
+def restore(checkpoint: Checkpoint, step: Step, scheduler: Any, data: MSGADataManager) -> int:
     """Load `checkpoint` into the step's model, optimiser and scaler. Returns the epochs done."""
 
     def refuse(reason: str) -> UserError:
@@ -38,11 +35,11 @@ def restore(
     saved, optimizer = checkpoint.contents, step.optimizer
     if "optimizer" not in saved or "epoch" not in saved:
         raise refuse("it holds weights only")
-    if checkpoint.fingerprint not in (None, data.fingerprint):
+    if checkpoint.data_fingerprint not in (None, data.fingerprint):
         raise refuse("the training images, data.validation or data.split_id have changed")
     if checkpoint.preprocessing not in (None, data.preprocessing):
         raise refuse("data.height, data.width or the normalisation has changed")
-    if not load_weights(step.runtime.model, checkpoint, name=name, cameras=data.cameras):
+    if not load_weights(step.runtime.model, checkpoint, cameras=data.cameras):
         raise refuse("it was trained on another number of identities")
 
     def shape(groups: list[dict[str, Any]]) -> list[tuple]:

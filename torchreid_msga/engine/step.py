@@ -10,9 +10,10 @@ from torch.nn.parallel import DistributedDataParallel
 from .. import distributed
 from ..data.samples import Batch
 from ..errors import UserError
-from ..models import MSGAReID
-from .losses import Objective, edge_loss
-from .runtime import Runtime
+from ..models.interface import Targets
+from ..runtime import Runtime
+from .distillation import Distillation
+from .losses import Objective
 
 
 def global_batch_norm(norm: Any, x: Tensor) -> Tensor:
@@ -38,7 +39,7 @@ class _Network(nn.Module):
 
     def __init__(self, runtime: Runtime) -> None:
         super().__init__()
-        self.model, self.run = runtime.model, runtime.outputs_and_edges
+        self.model, self.run = runtime.network, runtime.forward
 
     def forward(self, *inputs: Any) -> Any:
         return self.run(*inputs)
@@ -47,13 +48,20 @@ class _Network(nn.Module):
 class Step:
     """Call it with a batch to train on it. The losses stay on the device until `collect`."""
 
-    def __init__(self, runtime: Runtime, optimizer: torch.optim.Optimizer, objective: Objective) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        optimizer: torch.optim.Optimizer,
+        objective: Objective,
+        distillation: Distillation | None = None,
+    ) -> None:
         self.runtime, self.optimizer, self.objective = runtime, optimizer, objective
+        self.distillation = distillation
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.dtype == torch.float16)
         self.network: nn.Module = _Network(runtime)
         self.pending: list[dict[str, Tensor]] = []
         if distributed.world_size() > 1:
-            for module in runtime.model.modules():
+            for module in runtime.network.modules():
                 if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                     module.forward = partial(global_batch_norm, module)  # type: ignore[method-assign]
 
@@ -64,18 +72,19 @@ class Step:
             self.network = DistributedDataParallel(
                 self.network,
                 broadcast_buffers=False,
-                find_unused_parameters=not isinstance(self.runtime.model, MSGAReID),
+                find_unused_parameters=not self.runtime.model.static,
             )
 
     def __call__(self, batch: Batch, views: int) -> None:
-        model, draws = self.runtime.model, None
-        if isinstance(model, MSGAReID):
-            draws = batch["draws"][:, : model.backbone.num_draws]
-        outputs, edges = self.network(batch["img"], batch["cameras"], draws)
+        model = self.runtime.model
+        outputs = self.network(batch["img"], batch["cameras"], batch["draws"][:, : model.num_draws])
         loss, parts = self.objective(outputs, batch["pid"], views)
-        if edges is not None and "hidden" in batch:
-            parts["loss_e"] = edge_loss(edges, batch["hidden"], batch["spans"])
-            loss = loss + parts["loss_e"]
+        if "targets" in batch:
+            parts |= (own := model.losses(outputs, Targets(*batch["targets"])))
+            loss = sum(own.values(), loss)
+        if self.distillation:
+            parts["loss_d"] = self.distillation(batch["img"], outputs.embedding)
+            loss = loss + self.distillation.weight * parts["loss_d"]
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
@@ -94,8 +103,11 @@ class Step:
             raise diverged("The loss is")
         return dict(zip(names, table[finite].T))
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
+
     def check_weights(self) -> None:
-        tensors = self.runtime.model.state_dict().values()
+        tensors = self.runtime.network.state_dict().values()
         if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
             raise diverged("The weights are")
 

@@ -1,4 +1,4 @@
-"""Registration and launcher: the only code that patches torchreid or touches its private names."""
+"""Registration and launcher: the only code that changes torchreid."""
 
 from .aliases import alias_modules
 

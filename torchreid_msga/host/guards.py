@@ -15,11 +15,11 @@ from torchreid.data.datasets import dataset
 from torchreid.engine import Engine
 from torchreid.utils import FeatureExtractor, feature_extractor, torchtools
 
+from ..checkpoint import Checkpoint, describe, load_file, load_model, load_weights, save_file
 from ..data.preprocessing import Preprocessing
-from ..engine.checkpoint import Checkpoint, describe, load_file, save_file, unwrap
-from ..engine.weights import load_model, load_weights
 from ..errors import UserError
-from ..models import MSGAReID
+from ..files import open_file
+from ..models import as_reid_model
 
 _stock_load_pretrained_weights = torchtools.load_pretrained_weights
 _stock_save_model = Engine.save_model
@@ -29,16 +29,16 @@ _stock_extractor_init = FeatureExtractor.__init__
 def load_pretrained_weights(model: nn.Module, weight_path: str) -> None:
     """An MSGA model, or one of our checkpoints, loads whole or not at all."""
     checkpoint = Checkpoint.read(weight_path)
-    if not (isinstance(unwrap(model), MSGAReID) or checkpoint.model_name):
+    if not (as_reid_model(model).name or checkpoint.model_name):
         return _stock_load_pretrained_weights(model, weight_path)
-    whole = load_weights(model, checkpoint)
+    whole = load_weights(as_reid_model(model), checkpoint)
     print(f'Loaded weights from "{weight_path}"' + ("" if whole else ", but for the classifier"))
 
 
 def save_model(engine: Any, epoch: int, rank1: float, save_dir: str, is_best: bool = False) -> None:
     """torchreid's engines save an MSGA model with its description, and `rank1` as a plain float."""
-    model, data = engine.model and unwrap(engine.model), engine.datamanager
-    if not isinstance(model, MSGAReID) or engine.get_model_names() != ["model"]:
+    model, data = engine.model and as_reid_model(engine.model), engine.datamanager
+    if not (model and model.name) or engine.get_model_names() != ["model"]:
         return _stock_save_model(engine, epoch, float(rank1), save_dir, is_best)
     norm = data.transform_te.transforms[-1]
     contents = describe(model, Preprocessing(data.height, data.width, tuple(norm.mean), tuple(norm.std)))
@@ -59,7 +59,7 @@ def extractor_init(self: Any, *args: Any, **kwargs: Any) -> None:
         return _stock_extractor_init(**given)
     model, own = load_model(checkpoint, given.get("model_name"))
     given |= {"image_size": (own.height, own.width), "pixel_mean": own.mean, "pixel_std": own.std}
-    stock_build, feature_extractor.build_model = feature_extractor.build_model, lambda *_, **__: model
+    stock_build, feature_extractor.build_model = feature_extractor.build_model, lambda *_, **__: model.network
     try:
         _stock_extractor_init(**given | {"model_path": "", "pixel_norm": True})
     finally:
@@ -69,7 +69,8 @@ def extractor_init(self: Any, *args: Any, **kwargs: Any) -> None:
 def read_image(path: str) -> Image.Image:
     """torchreid's tries a damaged file again for ever."""
     try:
-        return Image.open(path).convert("RGB")
+        with open_file(path) as file:
+            return Image.open(file).convert("RGB")
     except OSError as error:
         raise UserError(f"Cannot read image {path}: {error}. Replace or remove it.") from error
 

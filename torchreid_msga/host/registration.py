@@ -6,11 +6,12 @@ import torch
 import torchreid
 from torchreid.data import datamanager, sampler
 
+from ..config import SAMPLER
 from ..data.datasets import DATASETS
 from ..data.manager import MSGADataManager
-from ..data.sampler import SAMPLER, AugmentationTripletSampler
+from ..data.sampler import AugmentationTripletSampler
 from ..models import MODELS
-from .registries import image_datasets, model_factories
+from ..registries import image_datasets, model_factories
 
 _build_stock_sampler = sampler.build_train_sampler
 

@@ -5,30 +5,26 @@ import importlib.util
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
 import torchreid
 
-from ..config import DEFAULTS, Config, Overrides, flatten, nest
-from ..data.sampler import SAMPLER
-from ..data.views import TRANSFORMS
+from ..checkpoint import load_weights
+from ..config import ADDED_VALUES, DEFAULTS, Config, Overrides, flatten, nest
+from ..engine.losses import check_targets
 from ..engine.step import diverged
-from ..engine.weights import load_weights
-from ..errors import UserError, check_name
+from ..errors import UserError, explained
 from ..experiment import Experiment
-from ..log import Log
-from ..models import MODELS
+from ..log import Log, printed
+from ..models import MODELS, as_reid_model
 
 FLAGS = ("root", "sources", "targets", "transforms")
-OUR_VALUES = {
-    "sampler.train_sampler": [SAMPLER],
-    "train.optim": ["adamw", "muon"],
-    "train.lr_scheduler": ["warmup_cosine"],
-    "model.resume": ["auto"],
-}
+_UNTIL_EXIT = ExitStack()
 
 
 def is_main_script(path: Path) -> bool:
@@ -42,19 +38,41 @@ def is_main_script(path: Path) -> bool:
 def _use_our_parts(script: Any, experiment: Experiment) -> None:
     """Make each step of `main()` hand out the experiment's part."""
     script.build_datamanager = lambda *_: experiment.datamanager
-    torchreid.models.build_model = lambda *_, **__: experiment.model
-    script.load_pretrained_weights = lambda *_: None  # the model has them already
-    torchreid.optim.build_optimizer = lambda *_, **__: experiment.optimizer
-    torchreid.optim.build_lr_scheduler = lambda *_, **__: experiment.scheduler
+    torchreid.models.build_model = lambda *_, **__: experiment.model.network
+    _use_our_optimizer(script, experiment)
     script.resume_from_checkpoint = lambda *_, **__: 0  # the engine resumes
     script.build_engine = lambda *_: experiment.engine
 
 
-def _guard_stock_parts(script: Any, experiment: Experiment) -> None:
-    """Let torchreid train its own model exactly as it would, but stop where it would go wrong silently."""
+def _use_our_optimizer(script: Any, experiment: Experiment) -> None:
+    script.load_pretrained_weights = lambda *_: None  # the model has them already
+    torchreid.optim.build_optimizer = lambda *_, **__: experiment.optimizer
+    torchreid.optim.build_lr_scheduler = lambda *_, **__: experiment.scheduler
+
+
+def _use_our_model(script: Any, experiment: Experiment) -> None:
+    """For video: torchreid's data manager and engine, with our model, optimiser and schedule."""
+
+    def build_model(name: str, num_classes: int, **_: Any) -> Any:
+        device = torch.device("cuda" if experiment.use_gpu else "cpu")
+        experiment.model = experiment.build_model(num_classes, (), None, device)
+        if not experiment.testing:
+            check_targets(experiment.model, available=False)
+        return experiment.model.network
+
+    def seek(engine: Any) -> None:
+        experiment.scheduler.seek(engine.epoch + engine.batch_idx / engine.num_batches)
+
+    _guard_stock_parts(script, experiment, seek)
+    torchreid.models.build_model = build_model
+    _use_our_optimizer(script, experiment)
+
+
+def _guard_stock_parts(
+    script: Any, experiment: Experiment, before_step: Callable[[Any], None] = lambda _: None
+) -> None:
+    """Let torchreid train exactly as it would, but stop where it would go wrong silently."""
     build_engine, checkpoint = script.build_engine, experiment.checkpoint
-    for name in experiment.config["data.transforms"]:
-        check_name("transform", name.lower(), TRANSFORMS)
 
     def build_guarded_engine(*args: Any) -> Any:
         engine = build_engine(*args)
@@ -63,6 +81,7 @@ def _guard_stock_parts(script: Any, experiment: Experiment) -> None:
         step = engine.forward_backward
 
         def forward_backward(data: Any) -> dict[str, float]:
+            before_step(engine)
             losses = step(data)
             if not all(map(math.isfinite, losses.values())):
                 raise diverged("The loss is")
@@ -73,17 +92,22 @@ def _guard_stock_parts(script: Any, experiment: Experiment) -> None:
 
     script.build_engine = build_guarded_engine
     if checkpoint:
-        script.load_pretrained_weights = lambda model, _: load_weights(model, checkpoint)
+        script.load_pretrained_weights = lambda model, _: load_weights(as_reid_model(model), checkpoint)
 
 
-def _wants_our_parts(experiment: Experiment, given: Config, stock_keys: Config) -> bool:
-    return experiment.config["data.type"] == "image" and (
-        experiment.testing
-        or experiment.config["model.name"] in MODELS
+def _choose_parts(
+    experiment: Experiment, given: Config, stock_keys: Config
+) -> Callable[[Any, Experiment], None]:
+    """torchreid does the work for as long as nothing of ours is asked for."""
+    ours = (
+        experiment.config["model.name"] in MODELS
         or bool(experiment.checkpoint and experiment.checkpoint.model_name)
-        or any(key not in stock_keys or value in OUR_VALUES.get(key, ()) for key, value in given.items())
-        or int(os.environ.get("WORLD_SIZE", 1)) > 1
+        or any(key not in stock_keys or value in ADDED_VALUES.get(key, ()) for key, value in given.items())
     )
+    if experiment.config["data.type"] == "video":
+        return _use_our_model if ours else _guard_stock_parts
+    ours = ours or experiment.testing or int(os.environ.get("WORLD_SIZE", 1)) > 1
+    return _use_our_parts if ours else _guard_stock_parts
 
 
 def attach(script: Any) -> None:
@@ -102,12 +126,12 @@ def attach(script: Any) -> None:
 
         def merge_from_list(self, words: Sequence[str]) -> None:
             flags = {flag: self.data.get(flag) for flag in FLAGS}
-            given = Overrides(self.pop("config_file", ""), words=words, **flags).settings(defaults)
-            experiment = Experiment(given, defaults)
-            self.update(CfgNode(nest(experiment.config)))
+            file = self.pop("config_file", "")
+            given = Overrides(file, words=words, **flags).settings(defaults)
+            experiment = Experiment(given, defaults, file)
+            self.update(CfgNode(nest(experiment.config | {"use_gpu": experiment.use_gpu})))
             script.Logger = Log
-            ours = _wants_our_parts(experiment, given, stock)
-            (_use_our_parts if ours else _guard_stock_parts)(script, experiment)
+            _choose_parts(experiment, given, stock)(script, experiment)
 
     def get_default_config() -> CfgNode:
         config = ScriptConfig(nest(defaults))
@@ -123,10 +147,11 @@ def attach_if_imported_by_main_script() -> None:
     script: ModuleType = sys.modules["__main__"]
     if is_main_script(Path(getattr(script, "__file__", None) or "")):
         attach(script)
+        _UNTIL_EXIT.enter_context(printed())
         show = sys.excepthook
         sys.excepthook = lambda kind, error, trace: (
-            print(f"error: {error}", file=sys.stderr)
-            if isinstance(error, UserError)
+            print(f"error: {message}", file=sys.stderr)
+            if (message := explained(error))
             else show(kind, error, trace)
         )
 

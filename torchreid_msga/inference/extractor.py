@@ -1,7 +1,7 @@
-"""From a checkpoint and images to unit-length features."""
+"""From a checkpoint and images to unit-length features, and how much of each person is in sight."""
 
-import hashlib
 import os
+import zipfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
@@ -12,34 +12,36 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..data.images import resize_to_bytes
-from ..engine.checkpoint import Checkpoint
-from ..engine.runtime import Runtime, pick_device
-from ..engine.weights import FIXED_OPTIONS, load_model
-from ..errors import UserError
-from ..files import atomic_path
+from ..errors import UserError, check_name
+from ..files import Kind, output_file
 from ..metrics.inputs import check_count, check_finite
-from ..models import MSGAReID
 from ..progress import progress
-from .inputs import ImageLike, Images, as_image, each_image, images_in, pixel_boxes
+from ..runtime import pick_device
+from .description import Description
+from .inputs import ImageLike, Images, as_image, crops_of, each_image, images_in
+from .networks import open_network
 
 COMPILE_AFTER = 50_000  # images in one call, past which a GPU earns the time to compile back
+OVERSAMPLING = 2  # a JPEG is decoded at no less than this many times the model's size
 
 _Pending = list[tuple[int, Tensor | Future[Tensor]]]
 
 
 class Extractor:
-    """A checkpoint's model, ready to turn images into features.
+    """A model, ready to turn images into features.
 
     Args:
-        checkpoint: one of ours, or one of torchreid's with its `model_name`.
-        device: by default, the GPU if there is one.
+        checkpoint: one of ours, one of torchreid's with its `model_name`, or an ONNX file.
+        device: by default, the GPU if there is one. An ONNX file runs on the CPU.
         batch_size: the most images that the model gets at once; by default 128 on a GPU and 16 on a CPU.
-        precision: "auto" is half precision for MSGA models on a GPU, and otherwise "fp32".
-            "fastest" is also bf16 on a CPU that has it.
+        precision: "auto" is half precision for MSGA models on a GPU, and on a CPU the fastest path that keeps
+            features within cosine 0.999 of "fp32". "fastest" takes bf16 there unchecked.
+        bgr: whether arrays and tensors have OpenCV's order of channels.
+        weights: the checkpoint's bytes, where an index has kept them.
     """
 
     def __init__(
@@ -49,77 +51,124 @@ class Extractor:
         model_name: str | None = None,
         batch_size: int | None = None,
         precision: str = "auto",
+        *,
+        bgr: bool = False,
+        weights: bytes | None = None,
     ) -> None:
-        self.device = pick_device(device)
-        self.batch_size = (16 if self.device.type == "cpu" else 128) if batch_size is None else batch_size
-        check_count(self.batch_size, "batch_size")
-        self.checkpoint = Path(checkpoint).expanduser().absolute()
-        saved = Checkpoint.read(checkpoint)
-        self.model, self.preprocessing = load_model(saved, model_name)
-        self.model_name, self.precision = model_name or saved.model_name, precision
-        self._eager = Runtime(self.model, self.device, precision, compile=False)
+        if batch_size is not None:
+            check_count(batch_size, "batch_size")
+        self.checkpoint, self.precision, self.bgr = Path(checkpoint).expanduser().absolute(), precision, bgr
+        self.network = open_network(self.checkpoint, weights, model_name, pick_device(device), precision)
+        self.device, self.model_name = self.network.device, self.network.name
+        self.preprocessing = self.network.preprocessing
+        self.batch_size = batch_size or (16 if self.device.type == "cpu" else 128)
 
-    def __call__(self, images: Images, boxes: ArrayLike | Tensor | None = None) -> np.ndarray:
-        """Unit-length float32 features [N, D], one row for each image, or for each box of one frame.
+    def __call__(
+        self, images: Images, boxes: ArrayLike | Tensor | None = None, *, empty: str = "raise"
+    ) -> np.ndarray:
+        """The features [N, D] of `describe`."""
+        return self.describe(images, boxes, empty=empty).features
 
-        Images are paths, PIL images, or RGB arrays or tensors (uint8, or floats from 0 to 1).
-        `boxes` are rows of x1, y1, x2, y2 in pixels, and are clipped to the frame.
+    def describe(
+        self,
+        images: Images,
+        boxes: ArrayLike | Tensor | None = None,
+        *,
+        empty: str = "raise",
+        bgr: bool | None = None,
+    ) -> Description:
+        """One row for each image, or for each box of one frame.
+
+        Images are paths, PIL images, or arrays or tensors (uint8, or floats from 0 to 1). `boxes` are rows of
+        x1, y1, x2, y2 in pixels, and are clipped to the frame. One that covers none of it is an error, or
+        with `empty="mark"` gets a row of zeros that is not `valid`.
         """
+        check_name("value of empty", empty, ("raise", "mark"))
+        bgr, valid = self.bgr if bgr is None else bgr, None
         if boxes is not None:
-            frame = as_image(images)
-            images = map(frame.crop, pixel_boxes(boxes, *frame.size))
-        parts = [features for _, features in self.batches(images)]
-        return np.concatenate(parts) if parts else np.empty((0, self.dim), np.float32)
+            images, valid = crops_of(images, boxes, bgr=bgr, mark=empty == "mark")
+        some = [found for _, found in self.descriptions(images, bgr=bgr)]
+        found = Description.join(some) if some else self._blank[:0]
+        return found if valid is None or valid.all() else found.spread(valid)
+
+    def get_features(self, boxes: ArrayLike, frame: np.ndarray) -> np.ndarray:
+        """What boxmot's trackers call, with a BGR frame.
+
+        A box outside it gets a feature that matches nobody.
+        """
+        found = self.describe(frame, boxes, empty="mark", bgr=True)
+        if not found.valid.all():  # trackers divide by a feature's length, so zeros would become NaN
+            noise = np.random.default_rng().standard_normal(found.features[~found.valid].shape)
+            found.features[~found.valid] = noise / np.linalg.norm(noise, axis=1, keepdims=True)
+        return found.features
 
     def batches(
         self, images: Images, *, total: int = 0, unreadable: list[UserError] | None = None
     ) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Yield each batch's positions in `images` and its features, reading only a little ahead.
+        """`descriptions`, with the features alone."""
+        return (
+            (rows, found.features)
+            for rows, found in self.descriptions(images, total=total, unreadable=unreadable)
+        )
+
+    def descriptions(
+        self,
+        images: Images,
+        *,
+        total: int = 0,
+        unreadable: list[UserError] | None = None,
+        bgr: bool | None = None,
+    ) -> Iterator[tuple[list[int], Description]]:
+        """Yield each batch's positions in `images` and its description, reading only a little ahead.
 
         `total` tells the progress bar how long a generator is.
         Given a list `unreadable`, files that cannot be read are left out and their errors added to it.
         """
         images = each_image(images)
         with progress(None, "Embedding", total=total or length_hint(images) or None, unit="image") as bar:
-            for rows, pixels in self._read(images, unreadable):
+            for rows, pixels in self._read(images, self.bgr if bgr is None else bgr, unreadable):
                 # Only full batches of a long call are compiled, so no other size is padded or recompiled.
-                steady = rows[0] >= COMPILE_AFTER and len(rows) == self.batch_size
-                yield rows, self._embed(pixels, self._compiled if steady else self._eager)
+                yield (
+                    rows,
+                    self._describe(pixels, steady=rows[0] >= COMPILE_AFTER and len(rows) == self.batch_size),
+                )
                 bar.update(len(rows))
 
-    @cached_property
+    @property
     def dim(self) -> int:
         """The length D of a feature."""
-        return self(np.zeros((1, 1), np.uint8)).shape[1]
+        return self._blank.features.shape[1]
+
+    @property
+    def model(self) -> nn.Module:
+        """A checkpoint's network, in float32."""
+        return self.network.model.network  # type: ignore[attr-defined]
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that decides the features. It ignores the file's name, optimiser and classifier."""
-        options = [self.model_name]  # pcb_p4 and pcb_p6, say, can load the same weights
-        if isinstance(self.model, MSGAReID):
-            options = [self.model.options[key] for key in FIXED_OPTIONS]
-        given = self.preprocessing
-        settings = [*options, given.height, given.width, *given.mean, *given.std]
-        digest = hashlib.sha256(",".join(map(str, settings)).encode())
-        for key, value in sorted(self.model.state_dict().items()):
-            if value.is_floating_point() and not key.startswith("classifier"):
-                digest.update(value.contiguous().numpy(force=True).data)
-        return digest.hexdigest()
+        return self.network.fingerprint()
 
     @cached_property
-    def _compiled(self) -> Runtime:
-        return Runtime(self.model, self.device, self.precision)
+    def _blank(self) -> Description:
+        return self.describe(np.zeros((1, 1), np.uint8))
 
-    def _embed(self, pixels: Tensor, runtime: Runtime) -> np.ndarray:
-        features = runtime.embed(self.preprocessing.normalize(pixels.to(self.device)))
+    def _describe(self, pixels: Tensor, steady: bool) -> Description:
+        features, shares = self.network(self.preprocessing.normalize(pixels.to(self.device)), steady)
         features = F.normalize(features).cpu()
         check_finite(features, f"features from {self.checkpoint}")
-        return features.numpy()
+        visibility = None if shares is None else shares.numpy(force=True)
+        return Description(features.numpy(), visibility, np.ones(len(pixels), bool), self.network.parts)
 
-    def _pixels(self, image: ImageLike) -> Tensor:
-        return resize_to_bytes(as_image(image), self.preprocessing.height, self.preprocessing.width)
+    def _pixels(self, image: ImageLike, bgr: bool) -> Tensor:
+        height, width = self.preprocessing.height, self.preprocessing.width
+        return resize_to_bytes(
+            as_image(image, bgr, (OVERSAMPLING * width, OVERSAMPLING * height)), height, width
+        )
 
-    def _read(self, images: Images, unreadable: list[UserError] | None) -> Iterator[tuple[list[int], Tensor]]:
+    def _read(
+        self, images: Images, bgr: bool, unreadable: list[UserError] | None
+    ) -> Iterator[tuple[list[int], Tensor]]:
         """Yield positions and bytes [B, 3, H, W], while threads decode the next batch's files.
 
         An image in memory is read at once, since its source may reuse the buffer for the next one.
@@ -131,7 +180,9 @@ class Extractor:
                 return [
                     (
                         row,
-                        pool.submit(self._pixels, x) if isinstance(x, str | os.PathLike) else self._pixels(x),
+                        pool.submit(self._pixels, x, bgr)
+                        if isinstance(x, str | os.PathLike)
+                        else self._pixels(x, bgr),
                     )
                     for row, x in islice(numbered, self.batch_size)
                 ]
@@ -155,11 +206,29 @@ def _finish(pending: _Pending, unreadable: list[UserError] | None) -> dict[int, 
     return done
 
 
+def _is_embedding(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return set(archive.namelist()) - {"visibility.npy", "part_visibility.npy"} == {
+            "features.npy",
+            "paths.npy",
+        }
+
+
 def embed_folder(extractor: Extractor, folder: str | Path, output: str | Path) -> int:
-    """Write the `features` [N, D] and `paths` [N] of a folder's images to an .npz file. Returns N."""
+    """Write the `features`, `paths` and any visibility of a folder's images to an .npz file.
+
+    Returns their number.
+    """
     paths, output = images_in(folder), Path(output).expanduser()
     if output.suffix != ".npz":
         raise UserError(f"The features are written as a NumPy archive, so {output} must end in .npz.")
-    with atomic_path(output) as scratch, scratch.open("wb") as file:
-        np.savez(file, features=extractor(paths), paths=np.array(list(map(str, paths))))
+    with (
+        output_file(output, Kind("a file of features", _is_embedding)) as scratch,
+        scratch.open("wb") as file,
+    ):
+        found = extractor.describe(paths)
+        arrays: dict = {key: getattr(found, key) for key in ("features", "visibility", "part_visibility")}
+        np.savez(
+            file, paths=np.array(list(map(str, paths))), **{k: v for k, v in arrays.items() if v is not None}
+        )
     return len(paths)

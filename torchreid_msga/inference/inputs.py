@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
-from ..data.images import FORMAT_NAMES, list_images, read_image, to_rgb
+from ..data.images import FORMAT_NAMES, clipped, list_images, photos, read_image, to_rgb
 from ..errors import UserError
 
+Pixels = np.ndarray | Tensor
 ImageLike = str | os.PathLike | Image.Image | np.ndarray | Tensor
 Images = ImageLike | Iterable[ImageLike]
 
@@ -26,15 +27,15 @@ def each_image(images: Images) -> Iterable[ImageLike]:
     return images if isinstance(images, Iterable) and not isinstance(images, str | bytes) else [images]
 
 
-def as_image(image: Images) -> Image.Image:
-    """One path, PIL image, array or tensor as an upright RGB image."""
+def as_image(image: Images, bgr: bool = False, at_least: tuple[int, int] | None = None) -> Image.Image:
+    """One path, PIL image, array or tensor as an upright RGB image. `at_least` is `read_image`'s."""
     if isinstance(image, str | os.PathLike):
         path = Path(image).expanduser()
         if os.path.isdir(path):  # noqa: PTH112 - Path's own raises where access is denied
             raise UserError(f"{path} is a folder. Give a list of its image files.")
-        return read_image(path)
+        return read_image(path, at_least=at_least)
     if isinstance(image, np.ndarray | Tensor):
-        image = Image.fromarray(_as_bytes(image))
+        return _from_pixels(_channels_last(image), bgr)
     if not isinstance(image, Image.Image):
         raise UserError(f"An image must be a path, PIL image, array or tensor, not {type(image).__name__}.")
     if 0 in image.size:
@@ -42,17 +43,39 @@ def as_image(image: Images) -> Image.Image:
     return to_rgb(image)
 
 
-def _as_bytes(pixels: np.ndarray | Tensor) -> np.ndarray:
-    """To uint8 [H, W] or [H, W, C]. Where both ends could be the channels, a tensor's come first."""
+def _channels_last(pixels: Pixels) -> Pixels:
+    """A view [H, W, C]. Where both ends could be the channels, a tensor's come first."""
     shape = tuple(pixels.shape)
     first, last = (len(shape) == 3 and shape[end] in _CHANNELS for end in (0, -1))
     if 0 in shape or not (first or last or len(shape) == 2):
         raise UserError(f"An image cannot have the shape {shape}. Give H x W x 3, 3 x H x W or H x W pixels.")
+    if first and (isinstance(pixels, Tensor) or not last):
+        return pixels.swapaxes(0, 1).swapaxes(1, 2)
+    return pixels if len(shape) == 3 else pixels[..., None]
+
+
+def _from_pixels(pixels: Pixels, bgr: bool) -> Image.Image:
     if isinstance(pixels, Tensor):
-        last = last and not first
         pixels = (pixels.float() if pixels.is_floating_point() else pixels).numpy(force=True)
-    if first and not last:
-        pixels = pixels.transpose(1, 2, 0)
+    if (
+        pixels.strides[2] < 0 and pixels.shape[2] > 1
+    ):  # a flipped view: undone, it is quicker and has alpha last
+        pixels, bgr = pixels[..., ::-1], not bgr
+    values = np.ascontiguousarray(_as_bytes(pixels))
+    height, width, channels = values.shape
+    if channels == 4 and np.ptp(values[..., 3]):
+        raise UserError(
+            "The last of an image's four channels varies, so it may be a colour, as in a flipped BGRA frame. "
+            "Give three channels: frame[..., :3] of RGBA, or frame[..., 2::-1] of BGRA."
+        )
+    if channels == 1:
+        return Image.fromarray(values[..., 0]).convert("RGB")
+    return Image.frombytes(
+        "RGB", (width, height), values.data, "raw", ("BGR" if bgr else "RGB") + "X" * (channels - 3)
+    )  # type: ignore[arg-type]
+
+
+def _as_bytes(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype.kind == "f":
         low, high = pixels.min(), pixels.max()
         if not -_ROUNDING <= low <= high <= 1 + _ROUNDING:
@@ -65,11 +88,40 @@ def _as_bytes(pixels: np.ndarray | Tensor) -> np.ndarray:
         raise UserError(
             f"Pixels of type {pixels.dtype} have no set range. Give uint8, or floats from 0 to 1."
         )
-    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    return pixels
 
 
-def pixel_boxes(boxes: ArrayLike | Tensor, width: int, height: int) -> list[tuple[int, int, int, int]]:
-    """Rows of x1, y1, x2, y2 as whole pixels inside a frame. A confidence and a class may follow."""
+def crops_of(
+    frame: Images, boxes: ArrayLike | Tensor, *, bgr: bool, mark: bool
+) -> tuple[list[Image.Image], np.ndarray]:
+    """The crops of the boxes that cover some of `frame`, and which boxes [N] those are. Unless `mark`, all
+    must.
+
+    Only the crops are converted, since a large frame would take longer than the model does.
+    """
+    rows = _box_rows(boxes)
+    whole = _channels_last(frame) if isinstance(frame, np.ndarray | Tensor) else as_image(frame)
+    width, height = whole.size if isinstance(whole, Image.Image) else (whole.shape[1], whole.shape[0])
+    corners, empty = clipped(rows, width, height)
+    if empty.any() and not mark:
+        raise UserError(
+            f"Box {empty.argmax()}, {rows[empty.argmax()].tolist()}, covers no part of a frame {width} wide "
+            f"and {height} high. Boxes are x1, y1, x2, y2 in pixels: drop those that are empty or wholly "
+            "outside, "
+            'or pass empty="mark".'
+        )
+    if not empty.all() and np.abs(rows[~empty]).max() < 1.5:
+        raise UserError("The boxes look like fractions of the frame. Multiply them by its width and height.")
+    return [
+        whole.crop((x1, y1, x2, y2))
+        if isinstance(whole, Image.Image)
+        else _from_pixels(whole[y1:y2, x1:x2], bgr)
+        for x1, y1, x2, y2 in corners[~empty].tolist()
+    ], ~empty
+
+
+def _box_rows(boxes: ArrayLike | Tensor) -> np.ndarray:
+    """Rows [N, 4] of x1, y1, x2, y2, without any confidence and class that followed."""
     form = (
         "Boxes must be rows of x1, y1, x2, y2, with at most a confidence from 0 to 1 and a class after "
         "them. Give those four columns alone."
@@ -79,30 +131,16 @@ def pixel_boxes(boxes: ArrayLike | Tensor, width: int, height: int) -> list[tupl
     except (ValueError, TypeError) as error:
         raise UserError(form) from error
     if rows.size == 0:
-        return []
+        return np.empty((0, 4))
     detections = rows.shape[1] in (5, 6) and ((rows[:, 4] >= 0) & (rows[:, 4] <= 1)).all()
     if rows.ndim != 2 or not (rows.shape[1] == 4 or detections):
         raise UserError(f"{form} These have the shape {rows.shape}.")
-    rows = rows[:, :4]
-    size = np.array([width, height])
-    low, high = rows[:, :2].clip(0, size), rows[:, 2:].clip(0, size)
-    empty = ~(np.isfinite(rows).all(1) & (low < high).all(1))
-    if empty.any():
-        raise UserError(
-            f"Box {empty.argmax()}, {rows[empty.argmax()].tolist()}, covers no part of a frame {width} "
-            f"wide and {height} high. Boxes are x1, y1, x2, y2 in pixels: drop those that are empty or "
-            "wholly outside."
-        )
-    if np.abs(rows).max() < 1.5:
-        raise UserError("The boxes look like fractions of the frame. Multiply them by its width and height.")
-    low = np.minimum(np.rint(low), size - 1)
-    corners = np.hstack([low, np.maximum(np.rint(high), low + 1)])
-    return [(x1, y1, x2, y2) for x1, y1, x2, y2 in corners.astype(int).tolist()]
+    return rows[:, :4]
 
 
-def images_in(folder: str | Path) -> list[Path]:
-    """The image files in and below `folder`, of which there must be some."""
-    if paths := list_images(Path(folder).expanduser()):
+def images_in(folder: str | Path, away: list[Path] | None = None) -> list[Path]:
+    """The image files in and below `folder`, of which there must be some. `away` is `list_images`'s."""
+    if paths := photos(list_images(Path(folder).expanduser(), away=away)):
         return paths
     raise UserError(f"{folder} holds no {FORMAT_NAMES} images. Check the path.")
 

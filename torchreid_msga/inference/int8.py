@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..models import MSGAReID
+from ..models import ReIDModel
 
 
 class Range(NamedTuple):
@@ -40,7 +40,7 @@ def quantize_tokens(tokens: Tensor, kind: Range) -> tuple[Tensor, Tensor]:
     peak = (tokens.abs() if kind == SIGNED else tokens).amax(-1, keepdim=True)
     step = (peak / (255 - kind.zero)).clamp(min=kind.least_step)
     rows, steps = tokens.flatten(0, 1), step.flatten()
-    inputs = rows, steps, torch.full_like(steps, kind.zero, dtype=torch.uint8)
+    inputs = rows, steps, (0 * steps + kind.zero).to(torch.uint8)  # `full_like` would need a Shape node
     as_bytes = torch.onnx.ops.symbolic(
         "::QuantizeLinear", inputs, {"axis": 0}, dtype=torch.uint8, shape=rows.shape
     )
@@ -92,36 +92,16 @@ class FusedAttention(nn.Module):
         q, k, v = (part.product(*quantized) for part in self.qkv)
         inputs: tuple = q, k, v, self.bias
         if attn_mask is not None:
-            inputs += None, attn_mask.expand(-1, -1, tokens.shape[1], -1)
+            inputs += None, attn_mask + attn_mask.new_zeros(tokens.shape[1], 1)
         return self.proj(_runtime_operator("MultiHeadAttention", inputs, q.shape, **self.settings))
 
 
-def _replace_linears(module: nn.Module, **kinds: Range) -> None:
-    for name, child in module.named_children():
-        if isinstance(child, nn.Linear):
-            setattr(module, name, Int8Linear(child.weight, child.bias, kinds.get(name, SIGNED)))
-
-
-def _parts(module: nn.Module) -> set[str]:
-    return {
-        name for name, child in module.named_children() if not isinstance(child, nn.Identity | nn.Dropout)
-    }
-
-
-def quantize_(model: MSGAReID) -> None:
-    """Replace the linear maps that run on every token. The graph's last maps and the head see only a few."""
-    block: Any
-    for block in model.backbone.blocks:
-        if _parts(block.attn) == {"qkv", "proj"}:
-            block.attn = FusedAttention(block.attn)
-        _replace_linears(block.attn)
-        if _parts(block.mlp) == {"fc1", "act", "fc2"} and isinstance(block.mlp.act, nn.GELU):
-            block.mlp.act = nn.GELU("tanh")  # quicker, and off by far less than a step
-            _replace_linears(block.mlp, fc2=AFTER_GELU)
-        _replace_linears(block.mlp)
-    for layer in model.graph.layers[:-1]:
-        for branch in layer.branches:
-            branch.project = Int8Linear(branch.project.weight, None)
-    for layer in model.graph.layers[:-2]:
-        for branch in layer.branches:
-            branch.output = Int8Linear(branch.output.weight, branch.output.bias, AFTER_RELU)
+def quantize_(model: ReIDModel) -> None:
+    """Replace the layers that run on every token."""
+    ranges = {"linear": SIGNED, "after_gelu": AFTER_GELU, "after_relu": AFTER_RELU}
+    for parent, name, role in model.token_maps():
+        layer = getattr(parent, name)
+        if role in ranges:
+            setattr(parent, name, Int8Linear(layer.weight, layer.bias, ranges[role]))
+        else:  # GELU's tanh form is quicker, and off by far less than a step
+            setattr(parent, name, FusedAttention(layer) if role == "attention" else nn.GELU("tanh"))

@@ -5,6 +5,7 @@ docs/inference.md describes the format.
 
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import UserError
+from ..files import Kind, check_replaceable, starts_like
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"MSGA", "big")
@@ -24,6 +26,12 @@ _SCHEMA = (
     "CREATE TABLE about (fingerprint TEXT, dim INTEGER, model_name TEXT, checkpoint BLOB, folder BLOB)",
     "CREATE TABLE blocks (id INTEGER PRIMARY KEY, names BLOB, stamps BLOB, features BLOB)",
 )
+_OPTIONAL = (  # an index without these gains them at its next update
+    "CREATE TABLE IF NOT EXISTS weights (id INTEGER PRIMARY KEY, piece BLOB)",
+    "CREATE TABLE IF NOT EXISTS visibility (id INTEGER PRIMARY KEY, features_crc INTEGER, shares BLOB)",
+)
+_PIECE = 1 << 26  # bytes; SQLite limits the size of one value
+_DATABASE = Kind("a gallery index", starts_like("^SQLite format 3"))  # `Store` looks closer
 
 
 class About(NamedTuple):
@@ -45,11 +53,13 @@ class About(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Paths below the folder; size, mtime, ctime and content hash [N, 4] (int64); features [N, D]."""
+    """Paths below the folder; size, mtime, ctime and content hash [N, 4] (int64); features [N, D];
+    and the parts' visibility [N, parts], which is NaN where it is not known."""
 
     names: list[str]
     stamps: np.ndarray
     features: np.ndarray
+    visibility: np.ndarray | None = None
 
 
 class Store:
@@ -83,10 +93,26 @@ class Store:
                 raise UserError(f"Another process is updating {self.path}. Run this again when it has ended.")
             yield
 
-    def describe(self, about: About) -> None:
+    def _has(self, table: str) -> bool:
+        return bool(self._sql("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone())
+
+    def has_weights(self) -> bool:
+        return self._has("weights") and bool(self._one("SELECT count(*) FROM weights"))
+
+    def weights(self) -> bytes | None:
+        """The model that made the features, as a checkpoint's bytes."""
+        return (
+            b"".join(row[0] for row in self._sql("SELECT piece FROM weights ORDER BY id"))
+            if self.has_weights()
+            else None
+        )
+
+    def describe(self, about: About, weights: bytes = b"") -> None:
         with self._writing():
-            for statement in ("DELETE FROM about",) if self.about else _SCHEMA:
+            for statement in (*(("DELETE FROM about",) if self.about else _SCHEMA), *_OPTIONAL):
                 self._sql(statement)
+            for start in range(0, len(weights), _PIECE):
+                self._sql("INSERT INTO weights VALUES (NULL, ?)", (weights[start : start + _PIECE],))
             self._sql("INSERT INTO about VALUES (?, ?, ?, ?, ?)", (*about[:3], *map(os.fsencode, about[3:])))
         self.about = about
 
@@ -105,6 +131,21 @@ class Store:
             raise sqlite3.DatabaseError("a block has the wrong length")
         return np.frombuffer(blob, "<f4").reshape(count, -1)
 
+    def visibility(self, key: int, features: np.ndarray) -> np.ndarray | None:
+        """That of one block, if it was stored with these very features."""
+        query = "SELECT shares FROM visibility WHERE id = ? AND features_crc = ?"
+        row = self._has("visibility") and self._sql(query, (key, zlib.crc32(features.data))).fetchone()
+        return np.frombuffer(row[0], "<f4").reshape(len(features), -1) if row else None
+
+    def load_visibility(self) -> dict[str, np.ndarray]:
+        """The parts' visibility by name, where it is known."""
+        known: dict[str, np.ndarray] = {}
+        with self._sql("BEGIN").connection:
+            for key, names, _ in self.listing():
+                if (shares := self.visibility(key, self.features(key, len(names)))) is not None:
+                    known |= zip(names, shares)
+        return known
+
     def load(self) -> tuple[list[str], np.ndarray]:
         """All names and features [N, D], as they stood at one moment."""
         if self.about is None:
@@ -122,24 +163,44 @@ class Store:
         """Give a block these stamps, and drop its images where `keep` [N] is false."""
         with self._writing():
             kept = [name for name, wanted in zip(names, keep) if wanted]
-            self._put(key, Block(kept, stamps[keep], self.features(key, len(names))[keep]))
+            shares = self.visibility(key, features := self.features(key, len(names)))
+            self._put(
+                key, Block(kept, stamps[keep], features[keep], None if shares is None else shares[keep])
+            )
 
     def append(self, block: Block) -> None:
         with self._writing():
             for key, names, stamps in self.listing(last_only=True):
                 if len(names) < BLOCK_ROWS:
-                    features = np.vstack([self.features(key, len(names)), block.features])
-                    self._put(key, Block(names + block.names, np.vstack([stamps, block.stamps]), features))
+                    features, shares = self.features(key, len(names)), block.visibility
+                    if shares is not None:
+                        earlier = self.visibility(key, features)
+                        shares = np.vstack(
+                            [
+                                np.full((len(names), shares.shape[1]), np.nan)
+                                if earlier is None
+                                else earlier,
+                                shares,
+                            ]
+                        )
+                    stamps, features = (
+                        np.vstack([stamps, block.stamps]),
+                        np.vstack([features, block.features]),
+                    )
+                    self._put(key, Block(names + block.names, stamps, features, shares))
                     return
             self._put(None, block)
 
     def _put(self, key: int | None, block: Block) -> None:
-        self._sql("DELETE FROM blocks WHERE id = ?", (key,))
+        for table in ("blocks", "visibility"):
+            self._sql(f"DELETE FROM {table} WHERE id = ?", (key,))
         if block.names:
             blobs = block.stamps.astype("<i8").tobytes(), block.features.astype("<f4").tobytes()
-            self._sql(
-                "INSERT INTO blocks VALUES (?, ?, ?, ?)", (key, os.fsencode("\0".join(block.names)), *blobs)
-            )
+            names = os.fsencode("\0".join(block.names))
+            key = self._sql("INSERT INTO blocks VALUES (?, ?, ?, ?)", (key, names, *blobs)).lastrowid
+            if block.visibility is not None:
+                row = key, zlib.crc32(blobs[1]), block.visibility.astype("<f4").tobytes()
+                self._sql("INSERT OR REPLACE INTO visibility VALUES (?, ?, ?)", row)
 
 
 @contextmanager
@@ -148,6 +209,8 @@ def open_store(path: str | Path, *, create: bool = False) -> Iterator[Store]:
     path = Path(path).expanduser()
     if not (create or path.is_file()):
         raise UserError(f"No index at {path}. Check the path, or build it with `torchreid-msga index`.")
+    if create:
+        check_replaceable(path, _DATABASE)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path.absolute(), timeout=60, isolation_level=None)) as connection:

@@ -1,7 +1,7 @@
 """Which gallery images show a query's person, found without a query-by-gallery table."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +11,13 @@ from ..errors import UserError
 from .inputs import Array
 
 _MAX_PAIRS = 1 << 21  # same-person pairs at a time, which bounds memory when identities are few
+
+Moments = tuple[Array, Array]  # of the queries and of the gallery; NaN where unknown
+
+
+def are_near(first: Any, second: Any) -> Any:
+    """Whether two moments are less than 1 apart, by more than rounding."""
+    return abs(first - second) < 1 - 1e-9
 
 
 class Block(NamedTuple):
@@ -22,7 +29,10 @@ class Block(NamedTuple):
 
 
 class Labels:
-    """Identities and cameras of the queries and the gallery, as any values that sort."""
+    """Identities and cameras of the queries and the gallery, as any values that sort.
+
+    With `moments`, a query's person at nearly its moment is junk too.
+    """
 
     def __init__(
         self,
@@ -32,11 +42,15 @@ class Labels:
         g_camids: Array,
         shape: tuple[int, ...],
         device: torch.device,
+        moments: Moments | None = None,
     ) -> None:
         if 0 in shape:
             raise UserError(f"Cannot score {shape[0]} queries against {shape[1]} gallery images. Give both.")
         q_ids, g_ids = _encode("pids", q_pids, g_pids, shape, device)
         self._q_cameras, self._g_cameras = _encode("camids", q_camids, g_camids, shape, device)
+        self._moments = moments and [
+            torch.as_tensor(side, dtype=torch.float64, device=device) for side in moments
+        ]
         sorted_ids, self._by_identity = g_ids.sort()
         self._first = torch.searchsorted(sorted_ids, q_ids)
         self._count = torch.searchsorted(sorted_ids, q_ids, right=True) - self._first
@@ -53,6 +67,8 @@ class Labels:
             is_own = slots < count
             columns = self._by_identity[(self._first[queries, None] + slots) * is_own]
             is_match = is_own & (self._g_cameras[columns] != self._q_cameras[queries, None])
+            if self._moments:
+                is_match &= ~are_near(self._moments[0][queries, None], self._moments[1][columns])
             yield Block(part, part.gather(1, columns).where(is_own, torch.inf), is_match)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .distance import BLOCK_ROWS, distance_blocks
 from .inputs import Array, as_features, as_matrix, check_count, check_finite
-from .labels import Block, Labels, no_match_error
+from .labels import Block, Labels, Moments, no_match_error
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,21 @@ class Scores:
     mINP: float
     ap: np.ndarray  # [Q], NaN for a query with no match
     unmatched: int  # queries with no match
+    first: np.ndarray  # [Q], the rank of each query's first match; NaN as in `ap`
 
 
 def score_distances(
-    distmat: Array, q_pids: Array, g_pids: Array, q_camids: Array, g_camids: Array, max_rank: int = 50
+    distmat: Array,
+    q_pids: Array,
+    g_pids: Array,
+    q_camids: Array,
+    g_camids: Array,
+    max_rank: int = 50,
+    moments: Moments | None = None,
 ) -> Scores:
     """Score a distance matrix [Q, G]. Images of the query's person from its camera are left out."""
     distances = as_matrix(distmat, "distances")
-    labels = Labels(q_pids, g_pids, q_camids, g_camids, distances.shape, distances.device)
+    labels = Labels(q_pids, g_pids, q_camids, g_camids, distances.shape, distances.device, moments)
     return _score(labels.blocks(_checked_rows(distances)), max_rank)
 
 
@@ -46,10 +53,11 @@ def score_features(
     g_camids: Array,
     metric: str = "euclidean",
     max_rank: int = 50,
+    moments: Moments | None = None,
 ) -> Scores:
     """Score features [Q, D] and [G, D] as `score_distances` would, holding a few rows at a time."""
     query, gallery = as_features(query, gallery)
-    labels = Labels(q_pids, g_pids, q_camids, g_camids, (len(query), len(gallery)), query.device)
+    labels = Labels(q_pids, g_pids, q_camids, g_camids, (len(query), len(gallery)), query.device, moments)
     return _score(labels.blocks(distance_blocks(query, gallery, metric)), max_rank)
 
 
@@ -98,6 +106,7 @@ def _score(blocks: Iterable[Block], max_rank: int) -> Scores:
         mINP=float(inp[matched].mean()),
         ap=ap,
         unmatched=int((~matched).sum()),
+        first=np.where(matched, first, np.nan),
     )
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..errors import UserError
 from .distance import distance_blocks
 from .inputs import Array, as_features
-from .labels import Labels, no_match_error
+from .labels import Labels, Moments, no_match_error
 
 _STEPS = 1 << 16  # thresholds per unit of similarity; a power of two, so that they are exact in fp32
 _BINS = 2 * _STEPS + 1
@@ -32,13 +32,21 @@ class Roc:
         return float(self.tpr[point]), float(self.thresholds[point])
 
 
-def roc(query: Array, gallery: Array, q_pids: Array, g_pids: Array, q_camids: Array, g_camids: Array) -> Roc:
+def roc(
+    query: Array,
+    gallery: Array,
+    q_pids: Array,
+    g_pids: Array,
+    q_camids: Array,
+    g_camids: Array,
+    moments: Moments | None = None,
+) -> Roc:
     """Return the ROC over all query-gallery pairs but those of one person from one camera.
 
     Pairs are counted into a fine histogram, so each point is exact and none of them is kept.
     """
     query, gallery = as_features(query, gallery)
-    labels = Labels(q_pids, g_pids, q_camids, g_camids, (len(query), len(gallery)), query.device)
+    labels = Labels(q_pids, g_pids, q_camids, g_camids, (len(query), len(gallery)), query.device, moments)
     right, wrong = torch.zeros(2, _BINS, dtype=torch.int64, device=query.device)
     for block in labels.blocks(distance_blocks(query, gallery, "cosine")):
         right += _histogram(block.own[block.is_match])
@@ -62,3 +70,9 @@ def _histogram(distances: Tensor) -> Tensor:
     for part in distances.flatten().split(1 << 22):
         counts += (part * _STEPS).ceil_().clamp_(0, _BINS - 1).int().bincount(minlength=_BINS)
     return counts
+
+
+def auc(lower: np.ndarray, higher: np.ndarray) -> float:
+    """The chance that one of the values `higher` exceeds one of `lower`. A tie counts half."""
+    below, up_to = (np.searchsorted(np.sort(lower), higher, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    return float((below + up_to).mean() / (2 * len(lower)))

@@ -1,22 +1,51 @@
 """Factories with the signature that `torchreid.models.build_model` calls.
 
-Further keywords go to `MSGAReID`. As in torchreid's own factories, `use_gpu` moves nothing.
+Further keywords are the fields of `BackboneOptions`, of `GraphOptions` and of the head. As in torchreid's
+own factories, `use_gpu` moves nothing.
 """
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
+from .backbone import Backbone, BackboneOptions
+from .graph import GraphOptions
+from .heads import HEADS
+from .interface import Weights
 from .msga import MSGAReID
 
 
-def _factory(name: str, backbone: str) -> Callable[..., MSGAReID]:
-    def build(
-        num_classes: int, loss: str = "softmax", pretrained: bool = True, use_gpu: bool = True, **options: Any
-    ) -> MSGAReID:
-        options = {"backbone": backbone, **options}
-        return MSGAReID(num_classes, name=name, loss=loss, pretrained=pretrained, **options)
+def _take(kind: Any, options: dict[str, Any]) -> Any:
+    """The dataclass `kind`, filled with its share of `options`, which are taken out."""
+    return kind(**{field.name: options.pop(field.name) for field in fields(kind) if field.name in options})
 
-    build.__doc__ = f"MSGA-ReID on timm's `{backbone}`."
+
+def _factory(name: str, timm_name: str) -> Callable[..., MSGAReID]:
+    def build(
+        num_classes: int,
+        loss: str = "softmax",
+        pretrained: bool = True,
+        use_gpu: bool = True,
+        *,
+        head: str = "",
+        weights: Weights | None = None,
+        **options: Any,
+    ) -> MSGAReID:
+        options["backbone"] = options.get("backbone") or timm_name
+        kind = head or ("parts" if options.get("parts") else "global")
+        if kind not in HEADS:
+            raise ValueError(f"head must be one of {', '.join(HEADS)}, not '{kind}'")
+        vit, graph, chosen = (_take(part, options) for part in (BackboneOptions, GraphOptions, HEADS[kind]))
+        of_heads = {field.name: field.default for other in HEADS.values() for field in fields(other)}  # type: ignore[arg-type]
+        for key, value in options.items():
+            if key not in of_heads or (value and not of_heads[key]):  # switches on what this head lacks
+                raise ValueError(f"a model with the {kind} head has no option {key}")
+        backbone = Backbone(vit, pretrained=pretrained, weights=weights, visibility=chosen.masks_attention)
+        model = MSGAReID(name, num_classes, loss, backbone, graph, chosen)
+        model.options |= options | {"head": head}
+        return model
+
+    build.__doc__ = f"MSGA-ReID on timm's `{timm_name}`. `weights`, under timm's names, replace its own."
     return build
 
 

@@ -1,113 +1,48 @@
 """Figure 1: the whole network."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from .backbone import Backbone, Size, patch_grid
-from .channel_attention import ChannelAttention
-from .graph_layers import GraphLayers
-from .parts import CosineClassifiers, Edges, PartGraph
+from .backbone import Backbone
+from .graph import ChannelAttention, GraphLayers, GraphOptions
+from .heads import Head
+from .heads.base import Pooled, Tokens
+from .interface import Map, Outputs, ReIDModel, Size, Targets, Weights
 
 
-class MSGAReID(nn.Module):
-    """ViT, multi-scale graph attention, channel attention, BN neck and identity classifier.
+class MSGAReID(nn.Module, ReIDModel):
+    """A backbone, the paper's graph with its channel attention, and a head. The factories build one.
 
-    Every parameter lives in a child (`backbone`, `graph`, `channel`, `parts`, `neck`, `classifier`), as
-    torchreid's `staged_lr` and `fixbase_epoch` need. `options` holds the keywords that rebuild it.
-
-    Args:
-        name: its name in torchreid's registry.
-        backbone: the timm name of a plain ViT.
-        weights: the ViT's starting weights under timm's names, in place of the pretrained ones.
-        conv_stem: TransReID-SSL's stem before the patch embedding. `weights` that have one turn it on.
-        depth: how many of the ViT's blocks to keep; 0 is all.
-        image_size: height and width that the position embedding is kept at; others work too.
-        layers: graph layers. 0 is the plain ViT, without channel attention either.
-        literal: eq. 8-10 as printed.
-        parts: part nodes, which the paper lacks. The feature is then 1 + `parts` unit vectors in a row,
-            each with a cosine classifier whose logits reach `logit_scale`.
-        part_graph: whether their edges are learned and hidden patches cut off, or they are plain stripes.
+    Every parameter lives in a child (`backbone`, `graph`, `channel`, and the head's layers), as torchreid's
+    `staged_lr` and `fixbase_epoch` need.
     """
 
+    static = True
+
     def __init__(
-        self,
-        num_classes: int,
-        *,
-        name: str,
-        backbone: str,
-        loss: str = "softmax",
-        pretrained: bool = True,
-        weights: dict[str, Tensor] | None = None,
-        conv_stem: bool = False,
-        depth: int = 0,
-        image_size: Size = (256, 128),
-        stride: int = 12,
-        layers: int = 3,
-        heads: int = 8,
-        literal: bool = False,
-        aggregation: str = "dense",
-        parts: int = 0,
-        part_graph: bool = True,
-        logit_scale: float = 12.0,
-        num_cameras: int = 0,
-        camera_weight: float = 3.0,
-        camera_dropout: float = 0.25,
-        drop_path: float = 0.1,
+        self, name: str, num_classes: int, loss: str, backbone: Backbone, graph: GraphOptions, head: Head
     ) -> None:
         super().__init__()
         if loss not in ("softmax", "triplet"):
             raise ValueError(f"loss must be 'softmax' or 'triplet', not '{loss}'")
-        if not 0 <= drop_path < 1 or not 0 <= camera_dropout <= 1:
-            raise ValueError("drop_path must be in [0, 1) and camera_dropout in [0, 1]")
-        self.name, self.loss = name, loss
-        vit: dict[str, Any] = {
-            "depth": depth,
-            "image_size": tuple(image_size),
-            "stride": stride,
-            "num_cameras": num_cameras,
-            "camera_weight": camera_weight,
-            "camera_dropout": camera_dropout,
-            "drop_path": drop_path,
-        }
-        graph: dict[str, Any] = {
-            "layers": layers,
-            "heads": heads,
-            "literal": literal,
-            "aggregation": aggregation,
-        }
-        self.backbone = Backbone(
-            backbone,
-            pretrained=pretrained,
-            weights=weights,
-            conv_stem=conv_stem,
-            visibility=bool(parts and part_graph),
-            **vit,
-        )
-        self.options = {"backbone": backbone, "conv_stem": self.backbone.stem is not None, **vit, **graph}
-        self.options |= {"parts": parts, "part_graph": part_graph, "logit_scale": logit_scale}
-        dim = self.backbone.dim
-        self.feature_dim = (1 + parts) * dim
-        self.graph = GraphLayers(dim, **graph)
-        self.channel = ChannelAttention(dim, literal=literal) if layers else None
-        self.parts = PartGraph(dim, parts, learned=part_graph) if parts else None
-        self.neck = nn.BatchNorm1d(self.feature_dim)
-        del self.neck.bias  # a buffer stays zero when torchreid unfreezes all parameters
-        self.neck.register_buffer("bias", torch.zeros(self.feature_dim))
-        self.classifier: nn.Linear | CosineClassifiers
-        if parts:
-            self.classifier = CosineClassifiers(1 + parts, num_classes, dim, logit_scale)
-        else:
-            self.classifier = nn.Linear(dim, num_classes, bias=False)
-            nn.init.normal_(self.classifier.weight, std=0.001)
+        self.name, self.loss, self.head, self.backbone = name, loss, head, backbone
+        self.graph = GraphLayers(backbone.dim, graph)
+        self.channel = ChannelAttention(backbone.dim, literal=graph.literal) if graph.layers else None
+        layers: dict[str, Any] = head.build(backbone.dim, num_classes)
+        for key, layer in layers.items():
+            self.add_module(key, layer)
 
-    def set_grad_checkpointing(self, enable: bool = True) -> None:
-        """Recompute each block and graph layer in the backward pass, to save memory."""
-        self.backbone.grad_checkpointing = self.graph.grad_checkpointing = enable
+        self.feature_dim: int = layers["neck"].num_features
+        self.options = asdict(backbone.options) | asdict(graph) | vars(head)
+        self.num_draws, self.uses_cameras = backbone.num_draws, backbone.uses_cameras
+        self.needs_targets, self.num_parts = head.needs_targets, head.num_parts
+        self.predicts_visibility = head.predicts_visibility
 
     def pool(self, tokens: Tensor) -> Tensor:
-        """Eq. 3-10: the ViT's tokens [B, 1 + N, D] to the feature that enters the head [B, D]."""
+        """Eq. 3-10: the ViT's tokens [B, 1 + N, D] to the graph's class token [B, D]."""
         feature = self.graph(tokens)
         return feature if self.channel is None else self.channel(tokens[:, 0]) * feature
 
@@ -116,48 +51,82 @@ class MSGAReID(nn.Module):
         nodes = self.graph.all_nodes(tokens)
         return nodes if self.channel is None else self.channel(tokens[:, :1]) * nodes
 
-    def grid(self, x: Tensor) -> Size:
-        """The rows and columns of patches in images [B, 3, H, W]."""
-        return patch_grid((x.shape[2], x.shape[3]), self.backbone.patch, self.backbone.stride)
+    def encode(self, images: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None) -> Pooled:
+        (tokens, visible), grid = self.backbone.encode(images, cameras, draws), self.backbone.grid_of(images)
+        return self.head.pool(
+            self, Tokens(lambda: self.pool(tokens), lambda: self.nodes(tokens), grid, visible)
+        )
 
-    def encode(
-        self, x: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None
-    ) -> tuple[Tensor, Edges | None]:
-        """`forward_features`, and the part graph's edges if they are learned."""
-        (tokens, visible), grid = self.backbone.encode(x, cameras, draws), self.grid(x)
-        if self.parts is None:
-            return self.pool(tokens), None
-        nodes, edges = self.parts(self.nodes(tokens), grid)
-        if visible is None:
-            return nodes.flatten(1), None
-        return nodes.flatten(1), Edges(visible.unflatten(1, grid), edges.unflatten(1, grid))
+    def outputs(self, encoded: Pooled) -> Outputs:
+        return self.head.outputs(self, encoded)
 
-    def forward_features(
-        self, x: Tensor, cameras: Tensor | None = None, draws: Tensor | None = None
-    ) -> Tensor:
-        """Images [B, 3, H, W] to the feature that enters the head [B, feature_dim]."""
-        return self.encode(x, cameras, draws)[0]
-
-    def forward_head(self, feature: Tensor) -> Any:
-        """The BN neck and, in training, the classifier."""
-        embedding = classified = self.neck(feature)
-        if self.parts is not None:
-            classified = nn.functional.normalize(embedding.unflatten(1, (-1, self.backbone.dim)), dim=-1)
-            embedding = feature = classified.flatten(1)
-        if not self.training:
-            return embedding
-        logits = self.classifier(classified)
-        return (logits, feature) if self.loss == "triplet" else logits
-
-    def featuremaps(self, x: Tensor, cameras: Tensor | None = None) -> Tensor:
-        """Eq. 10 for the patch nodes, as a map [B, D, rows, columns]."""
-        return self.nodes(self.backbone(x, cameras))[:, 1:].mT.unflatten(2, self.grid(x)).contiguous()
+    def forward_features(self, x: Tensor, cameras: Tensor | None = None) -> Tensor:
+        """Images [B, 3, H, W] to the feature that enters the neck [B, feature_dim]."""
+        return self.encode(x, cameras).feature
 
     def forward(self, x: Tensor, return_featuremaps: bool = False, *, cameras: Tensor | None = None) -> Any:
-        """The embedding [B, D]; in training the logits, with the triplet feature if `loss` is "triplet".
+        """As torchreid's models: the embedding [B, D], or in training the logits and perhaps the features.
 
         `x` is ImageNet-normalised. `cameras` [B] index the training cameras; -1 or None is unknown.
+        `return_featuremaps` gives eq. 10 for the patch nodes, as a map [B, D, rows, columns].
         """
         if return_featuremaps:
-            return self.featuremaps(x, cameras)
-        return self.forward_head(self.forward_features(x, cameras))
+            patches = self.nodes(self.backbone(x, cameras))[:, 1:]
+            return patches.mT.unflatten(2, self.backbone.grid_of(x)).contiguous()
+        outputs = self.outputs(self.encode(x, cameras))
+        if not self.training:
+            return outputs.embedding
+        logits, features = (
+            some[0] if len(some) == 1 else some for some in (outputs.logits, outputs.features)
+        )
+        return (logits, features) if self.loss == "triplet" else logits
+
+    @property
+    def network(self) -> nn.Module:
+        return self
+
+    def losses(self, outputs: Outputs, targets: Targets) -> dict[str, Tensor]:
+        return self.head.losses(outputs, targets)
+
+    def trace(self, images: Tensor, cameras: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The activations are the patch embeddings, since later tokens mix the whole image."""
+        kept: list[Tensor] = []
+        with self.backbone.patch_embed.register_forward_hook(lambda _, __, output: kept.append(output)):
+            return self.forward_features(images, cameras), kept[0]
+
+    def maps(self, image: Tensor, camera: Tensor | None = None, patch: Size | None = None) -> dict[str, Map]:
+        maps, grid = self.head.maps(self.encode(image[None], camera)), self.backbone.grid_of(image)
+        if not self.graph.layers:
+            return maps | super().maps(image, camera, patch)
+        patch = patch or (2 * grid[0] // 5, grid[1] // 2)  # on a standing person's chest
+        tokens = self.backbone(image[None], camera)
+        return maps | self.graph.maps(tokens, grid, patch, self.backbone.patch_box(patch))
+
+    def to_pixels(self, values: Tensor, size: Size, mode: str = "bilinear") -> Tensor:
+        return self.backbone.to_pixels(values, size, mode)
+
+    def levels(self) -> dict[nn.Parameter, int]:
+        return self.backbone.levels()
+
+    def fit(
+        self, weights: Weights, options: dict[str, Any], cameras: Sequence[int]
+    ) -> tuple[Weights, list[str]]:
+        if not {"backbone.pos_embed", "backbone.camera_embed"} <= weights.keys():
+            return {}, []
+        positions, table, changes = self.backbone.fit(
+            weights["backbone.pos_embed"], weights["backbone.camera_embed"], options["image_size"], cameras
+        )
+        return {"backbone.pos_embed": positions, "backbone.camera_embed": table}, changes
+
+    def token_maps(self) -> Iterator[tuple[nn.Module, str, str]]:
+        yield from self.backbone.token_maps()
+        yield from self.graph.token_maps()
+
+    def set_grad_checkpointing(self, enable: bool = True) -> None:
+        self.backbone.grad_checkpointing = self.graph.grad_checkpointing = enable
+
+    def unfuse_attention(self) -> None:
+        self.backbone.unfuse_attention()
+
+    def fix_size(self, size: Size) -> None:
+        self.backbone.fix_size(size)

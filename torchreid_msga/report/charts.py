@@ -8,16 +8,17 @@ import numpy as np
 from PIL import Image
 
 from .occlusion import DIRECTIONS, SHARES, OcclusionCurves
-from .pictures import INK, MUTED, RULE, printable
+from .pictures import COLOURS, INK, MUTED, RULE, printable
 from .threshold import FPRS, Point, Verification
 
-COLOURS = ("#1f5fbf", "#d95f02", "#00795c", "#a23b9c", "#8a6d00", "#3aa0c9", "#444444")
 MARKERS = "osD^vPX*"  # lines differ by more than their colour
 LOSSES = {
     "loss": "identity loss",
     "loss_x": "identity loss",
     "loss_t": "triplet or contrastive loss",
-    "loss_e": "edge loss",
+    "loss_e": "part attention loss",
+    "loss_v": "visibility loss",
+    "loss_d": "distillation loss",
 }
 SCORES = {"val_mAP": "validation mAP", "val_rank1": "validation Rank-1", "acc": "training accuracy"}
 _STYLE: dict[Any, Any] = {

@@ -1,27 +1,32 @@
 """`occlusion`: several checkpoints' occlusion curves, side by side."""
 
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from torch import nn
-
-from .. import metrics
-from ..data.manager import Camera, MSGADataManager
-from ..data.preprocessing import Preprocessing
-from ..engine.checkpoint import Checkpoint
-from ..engine.evaluation import Evaluation, labels
-from ..engine.runtime import Runtime, pick_device
-from ..engine.weights import load_model
+from ..checkpoint import Checkpoint, load_model
+from ..data.datasets import Trained, load_splits
+from ..data.images import PICTURE
+from ..data.samples import samples_of
+from ..engine.evaluation import score
 from ..errors import UserError
-from ..files import atomic_path
+from ..files import Kind, check_replaceable, output_file
+from ..runtime import Runtime, pick_device
 from .charts import comparison_chart
+from .labels import model_labels, model_names
 from .occlusion import SHARES, can_cover, occlusion_curves
-from .page import write_page
+from .page import PAGE, write_page
 from .pictures import save_picture
 from .sampling import SEED, embed
 
+log = logging.getLogger(__name__)
+
 METRIC = "cosine"
+CURVES = Kind(
+    "a file of occlusion curves",
+    lambda path: json.loads(path.read_bytes()).keys() >= {"shares", "mAP", "seed"},
+)
 
 
 def compare_occlusion(
@@ -42,68 +47,53 @@ def compare_occlusion(
     if queries < 1:
         raise UserError(f"--queries must be 1 or more, not {queries}.")
     where, folder = pick_device(device), Path(folder).expanduser()
-    loaded = _load([str(path) for path in checkpoints], models)
-    curves = {}
-    with atomic_path(folder / "occlusion.json") as scratch:  # an unwritable folder shows before the work
-        scratch.touch()
-        for path in list(loaded):
-            print(f"##### {path} #####")
-            model, preprocessing, cameras = loaded.pop(path)
+    check_replaceable(folder / "occlusion.png", PICTURE)
+    check_replaceable(folder / "occlusion.html", PAGE)
+    read = [Checkpoint.read(path) for path in checkpoints]  # all now, so that a bad last one wastes no work
+    loaded = [load_model(*pair) for pair in zip(read, model_names(checkpoints, models))]
+    split_ids = (
+        c.config.get("data.split_id", 0) for c in read if dataset in c.config.get("data.sources", ())
+    )
+    trained = Trained.of_all([checkpoint.trained for checkpoint in read])
+    splits = load_splits(dataset, root, use="test", trained=trained, split_id=next(split_ids, 0))
+    if leak := trained.leak_in(splits):
+        splits.leak = leak
+        log.warning(f"LEAK: {leak}")
+
+    curves = []
+    with output_file(folder / "occlusion.json", CURVES) as scratch:
+        scratch.touch()  # an unwritable folder shows before the work
+        for path, checkpoint, (model, preprocessing) in zip(checkpoints, read, loaded):
+            log.info(f"##### {path} #####")
             runtime = Runtime(model, where, compile=False)
-            evaluation = _evaluate(runtime, preprocessing, cameras, dataset, root)
-            curves[path] = last = occlusion_curves(evaluation, runtime, preprocessing, queries)
+            query, gallery = (
+                samples_of(splits, part, checkpoint.cameras) for part in (splits.query, splits.gallery)
+            )
+            features = embed(runtime, preprocessing, query + gallery).split([len(query), len(gallery)])
+            evaluation = score(splits.name, query, gallery, features[0], features[1], metric=METRIC).of(
+                splits
+            )
+            if not can_cover(evaluation):
+                raise UserError(
+                    f"The gallery of '{splits.name}' shows one person, and covers must show others. Add one."
+                )
+            curves.append(occlusion_curves(evaluation, runtime, preprocessing, queries))
         numbers = {
-            "dataset": dataset,
+            "dataset": splits.name,
             "metric": METRIC,
-            "queries": last.queries,
+            "queries": curves[-1].queries,
             "seed": SEED,
             "shares": SHARES,
         }
-        scratch.write_text(json.dumps(numbers | {"mAP": {p: c.mAP for p, c in curves.items()}}, indent=2))
-    chart = comparison_chart(curves)
-    save_picture(chart, folder / "occlusion.png")
+        scores = {str(path): curve.mAP for path, curve in zip(checkpoints, curves)}
+        scratch.write_text(json.dumps(({"leak": leak} if leak else {}) | numbers | {"mAP": scores}, indent=2))
+    named = dict(zip(model_labels(checkpoints), curves))
+    save_picture(chart := comparison_chart(named), folder / "occlusion.png")
     return write_page(
         folder / "occlusion.html",
-        title=f"Occlusion on {dataset}",
+        title=f"Occlusion on {splits.name}",
         evaluation=evaluation,
-        occlusion=last,
-        curves=curves,
+        occlusion=curves[-1],
+        curves=named,
         figure=chart,
     )
-
-
-def _load(
-    paths: list[str], models: Sequence[str]
-) -> dict[str, tuple[nn.Module, Preprocessing, list[Camera]]]:
-    """All the models at once, so that a bad last checkpoint does not waste the work on the others."""
-    read = [Checkpoint.read(path) for path in paths]
-    unnamed = [index for index, checkpoint in enumerate(read) if checkpoint.model_name is None]
-    if len(models) == len(paths):
-        names = dict(enumerate(models))
-    elif len(models) in (0, len(unnamed)) or (unnamed and len(models) == 1):
-        names = dict(zip(unnamed, list(models) * len(unnamed)))
-    else:
-        raise UserError(
-            f"--model has {len(models)} names, but {len(unnamed)} of the checkpoints need one. "
-            "Give one name for all of torchreid's own checkpoints, or one for each."
-        )
-    return {
-        paths[i]: (*load_model(checkpoint, names.get(i)), checkpoint.cameras)
-        for i, checkpoint in enumerate(read)
-    }
-
-
-def _evaluate(
-    runtime: Runtime, preprocessing: Preprocessing, cameras: list[Camera], name: str, root: str | Path
-) -> Evaluation:
-    data = MSGADataManager(str(root), name, name, use_gpu=False, test_only=True, cameras=cameras)
-    query, gallery = (data.test_loader[name][part].dataset.samples for part in ("query", "gallery"))
-    features = embed(runtime, preprocessing, [*query, *gallery]).split([len(query), len(gallery)])
-    q_pids, g_pids, q_camids, g_camids = labels(query, gallery)
-    scores = metrics.score_features(features[0], features[1], q_pids, g_pids, q_camids, g_camids, METRIC)
-    evaluation = Evaluation(
-        name, query, gallery, features[0], features[1], METRIC, scores, notes=data.splits[name].notes
-    )
-    if not can_cover(evaluation):
-        raise UserError(f"The gallery of '{name}' shows one person, and covers must show others. Add one.")
-    return evaluation

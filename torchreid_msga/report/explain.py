@@ -1,20 +1,23 @@
-"""`explain`: heat maps, attention and graph neighbours for any images."""
+"""`explain`: heat maps and a model's own maps for any images, and where two of them agree."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data.images import FORMAT_NAMES, list_images
-from ..data.manager import check_readable
+from ..checkpoint import load_model
+from ..data.images import check_readable
 from ..data.samples import Sample
-from ..engine.runtime import Runtime, pick_device
-from ..engine.weights import load_model
-from ..errors import UserError
-from ..models.backbone import Size
+from ..files import check_replaceable
+from ..inference.inputs import image_files
+from ..models.interface import Size
 from ..progress import progress
-from .overlays import explained_row, graph_layers
-from .page import write_page
+from ..runtime import Runtime, pick_device
+from .labels import short_name
+from .overlays import agreement_row, explained_row
+from .page import PAGE, write_page
 from .pictures import distinct, save_picture
 from .rows import draw_rows
+
+MOST_PAIRS = 100  # in agreement.png
 
 
 def explain(
@@ -33,27 +36,27 @@ def explain(
         patch: the row and column of the patch whose neighbours to show.
         model: the name of the model in one of torchreid's own checkpoints.
     """
-    given = [Path(image).expanduser() for image in images]
-    paths = [path for item in given for path in (list_images(item) if item.is_dir() else [item])]
-    if not paths:
-        raise UserError(f"There is no image in {', '.join(map(str, images))}. Give {FORMAT_NAMES} files.")
-    samples = [Sample(str(path), 0, 0) for path in paths]
-    check_readable(samples)
+    paths, folder = image_files(images), Path(folder).expanduser()
+    check_replaceable(folder / "explain.html", PAGE)
+    check_readable(paths)
     network, preprocessing = load_model(checkpoint, model)
-    runtime = Runtime(network, pick_device(device), compile=False)
-    if patch and not graph_layers(runtime):
-        raise UserError(
-            f"The model in {checkpoint} has no graph layers, so no neighbours. Leave --patch out."
-        )
+    runtime, samples = (
+        Runtime(network, pick_device(device), compile=False),
+        [Sample(str(p), 0, 0) for p in paths],
+    )
 
-    folder, rows = Path(folder).expanduser(), []
+    rows, pairs = [], []
     for sample, name in zip(progress(samples, "Explaining", unit="image"), distinct(p.stem for p in paths)):
-        rows.append(explained_row(runtime, preprocessing, sample, sample.path, patch))
+        rows.append(explained_row(runtime, preprocessing, sample, short_name(sample.path), patch))
         save_picture(draw_rows(rows[-1:]), folder / f"{name}-explained.png")
+        if network.num_parts and sample is not samples[0]:
+            pairs.append(agreement_row(runtime, preprocessing, [samples[0], sample], "With the first image"))
+    if pairs:
+        save_picture(draw_rows(pairs[:MOST_PAIRS], across=4), folder / "agreement.png")
     return write_page(
         folder / "explain.html",
         title="What the model looks at",
-        checkpoint=checkpoint,
-        layers=graph_layers(runtime),
+        checkpoint=short_name(checkpoint),
         explained=rows,
+        pairs=pairs,
     )

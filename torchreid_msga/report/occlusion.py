@@ -8,8 +8,8 @@ from torch import Tensor
 from .. import metrics
 from ..data.preprocessing import Preprocessing
 from ..data.samples import ImageBatches, Occlusion, Sample
-from ..engine.evaluation import Evaluation, labels
-from ..engine.runtime import Runtime
+from ..engine.evaluation import Evaluation, labels, moments
+from ..runtime import Runtime
 from .pictures import to_picture
 from .rows import Row, Tile, fit
 from .sampling import SEED, embed, scored_queries
@@ -51,9 +51,13 @@ def occlusion_curves(
     covers = pick_covers(queries, evaluation)
     q_pids, g_pids, q_camids, g_camids = labels(queries, evaluation.gallery)
 
+    times = moments(queries, evaluation.gallery)
+
     def mean_ap(features: Tensor) -> float:
         gallery, metric = evaluation.gallery_features, evaluation.metric
-        return metrics.score_features(features, gallery, q_pids, g_pids, q_camids, g_camids, metric).mAP
+        return metrics.score_features(
+            features, gallery, q_pids, g_pids, q_camids, g_camids, metric, moments=times
+        ).mAP
 
     steps = [(sides, share) for sides in DIRECTIONS.values() for share in SHARES[1:]]
     occlusions = [

@@ -7,8 +7,10 @@ from typing import Any
 
 from PIL import Image
 
-from ..files import atomic_path
+from ..files import Kind, starts_like, write_text
 from .occlusion import SHARES
+
+PAGE = Kind("a page", starts_like('<p class="brand">torchreid-msga</p>', within=1 << 14))
 
 
 def data_url(picture: Image.Image, lossless: bool = False) -> str:
@@ -37,6 +39,5 @@ def write_page(path: Path, **values: Any) -> Path:
         "number": "{:,}".format,
     }
     text = templates.get_template(path.name).render(values)
-    with atomic_path(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", errors="replace")
+    write_text(path, PAGE, text)
     return path

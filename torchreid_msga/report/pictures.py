@@ -6,14 +6,16 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from PIL import Image, ImageFont
+from PIL import ExifTags, Image, ImageFont
 from torch import Tensor
 
+from ..data.images import PICTURE
 from ..errors import UserError
-from ..files import atomic_path
+from ..files import SIGNATURE, output_file
 
 INK, MUTED, RULE = "#1c2430", "#566070", "#d8dde5"
 RIGHT, WRONG = "#00795c", "#c7400a"
+COLOURS = ("#1f5fbf", "#d95f02", "#00795c", "#a23b9c", "#8a6d00", "#3aa0c9", "#444444")
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
 
@@ -67,11 +69,13 @@ def distinct(stems: Iterable[str]) -> Iterator[str]:
 
 def save_picture(picture: Image.Image, path: str | Path) -> None:
     """Write `picture` in the format that the name ends in."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.suffix.lower() not in _FORMATS:
         raise UserError(f"Cannot tell the picture format of {path}. End its name in .png, .jpg or .webp.")
     kind = _FORMATS[path.suffix.lower()]
     if max(picture.size) > (limit := {"JPEG": 65500, "WEBP": 16383}.get(kind, 2**31)):
         raise UserError(f"{path} would be over {limit} pixels long, too much for {kind}. Use .png.")
-    with atomic_path(path) as scratch:
-        picture.save(scratch, kind, quality=90, subsampling=0)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = SIGNATURE
+    with output_file(path, PICTURE) as scratch:
+        picture.save(scratch, kind, quality=90, subsampling=0, exif=exif)

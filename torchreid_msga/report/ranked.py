@@ -1,5 +1,6 @@
 """An evaluation's ranked lists, in the order in which they were scored."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from ..metrics.distance import BLOCK_ROWS
 from ..progress import progress
 from .pictures import distinct
 from .strips import Match, Strip, draw_strips
+
+log = logging.getLogger(__name__)
 
 
 def identity(evaluation: Evaluation, pid: int) -> str:
@@ -28,14 +31,17 @@ def query_name(evaluation: Evaluation, index: int) -> str:
 def ranked_lists(evaluation: Evaluation, queries: Sequence[int], topk: int) -> Iterator[Strip]:
     """The `topk` results of each of the `queries`.
 
-    As in scoring, the query's person from its own camera is left out, and a tie counts against a match.
+    As in scoring, the query's person from its own camera or moment is left out, and a tie counts against a
+    match.
     """
-    _, pids, _, camids = labels(evaluation.query, evaluation.gallery)
+    pids = labels(evaluation.query, evaluation.gallery)[1]
     for index, distances in zip(queries, _distances(evaluation, queries)):
         query = evaluation.query[index]
         own = pids == query.pid
         order = np.lexsort((own, distances))
-        order = order[~(own & (camids == query.camid))[order]]
+        order = order[
+            ~np.isin(order, [i for i in np.flatnonzero(own) if not query.matches(evaluation.gallery[i])])
+        ]
         matches = [
             Match(evaluation.gallery[i].path, f"#{rank} · {identity(evaluation, int(pids[i]))}", bool(own[i]))
             for rank, i in enumerate(order[:topk], 1)
@@ -73,4 +79,4 @@ def save_ranked_lists(evaluation: Evaluation, folder: Path, topk: int) -> None:
     strips = ranked_lists(evaluation, range(len(names)), topk)
     for name, strip in zip(progress(names, "Drawing", unit="query"), strips):
         draw_strips([strip], Path(folder, f"{name}.jpg"))
-    print(f'Saved {len(names)} ranked lists to "{folder}"')
+    log.info(f'Saved {len(names)} ranked lists to "{folder}"')

@@ -10,7 +10,7 @@ from ..data.loaders import EvalLoader
 from ..data.preprocessing import Preprocessing
 from ..data.samples import ImageBatches, Occlusion, Sample
 from ..engine.evaluation import Evaluation
-from ..engine.runtime import Runtime
+from ..runtime import Runtime
 
 SEED = 0
 BATCH_SIZE = 64

@@ -12,9 +12,8 @@ from torch import Tensor
 from .. import metrics
 from ..data.preprocessing import Preprocessing
 from ..data.samples import UNKNOWN_CAMERA, Sample
-from ..engine.evaluation import Evaluation, labels
-from ..engine.runtime import Runtime
-from ..models import MSGAReID
+from ..engine.evaluation import Evaluation, labels, moments
+from ..runtime import Runtime
 from .sampling import SEED, embed, scored_queries, some_of
 
 FPRS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
@@ -64,14 +63,14 @@ def verify(query: Sequence[Sample], gallery: Sequence[Sample], *features: Tensor
     negatives = sum(len(gallery) - own[sample.pid] for sample in query)
     if not negatives:
         return None
-    curve = metrics.roc(features[0], features[1], *labels(query, gallery))
+    curve = metrics.roc(features[0], features[1], *labels(query, gallery), moments(query, gallery))
     return Verification(curve, len(query), len(gallery), negatives)
 
 
 def used_cameras(evaluation: Evaluation, runtime: Runtime) -> bool:
     """Whether the features were made knowing a camera, and so differ from an `Extractor`'s."""
     samples = (*evaluation.query, *evaluation.gallery)
-    return isinstance(runtime.model, MSGAReID) and any(s.camera != UNKNOWN_CAMERA for s in samples)
+    return runtime.model.uses_cameras and any(s.camera != UNKNOWN_CAMERA for s in samples)
 
 
 def verify_without_cameras(
@@ -79,9 +78,12 @@ def verify_without_cameras(
 ) -> Verification | None:
     """With the unknown camera: up to `most` queries, a match for each, and 3 x `most` gallery images."""
     query = [evaluation.query[index] for index in scored_queries(evaluation, most)]
-    _, pids, _, camids = labels(query, evaluation.gallery)
+    pids = labels(query, evaluation.gallery)[1]
     rng = np.random.default_rng(SEED)
-    matches = (int(rng.choice(np.flatnonzero((pids == q.pid) & (camids != q.camid)))) for q in query)
+    matches = (
+        int(rng.choice([i for i in np.flatnonzero(pids == q.pid) if q.matches(evaluation.gallery[i])]))
+        for q in query
+    )
     gallery = [evaluation.gallery[i] for i in sorted({*matches, *some_of(np.arange(len(pids)), 3 * most)})]
     unknown = [sample._replace(camera=UNKNOWN_CAMERA) for sample in query + gallery]
     return verify(query, gallery, *embed(runtime, preprocessing, unknown).split([len(query), len(gallery)]))

@@ -141,7 +141,7 @@ def test_the_made_split_is_seeded_disjoint_and_leaves_each_query_a_match(tmp_pat
     assert 2 <= len(splits.identities) <= 15
     assert all(matches(splits))
     assert {record.pid for record in splits.query} == set(splits.identities)
-    (tmp_path / "split-0.json").unlink()
+    assert not (tmp_path / "split-0.json").exists()
     assert load_splits("folder", tmp_path) == splits
     assert load_splits("folder", tmp_path, split_id=1).identities != splits.identities
 
@@ -149,20 +149,20 @@ def test_the_made_split_is_seeded_disjoint_and_leaves_each_query_a_match(tmp_pat
 @pytest.mark.parametrize("read_only", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_adding_images_moves_no_identity(tmp_path, put, monkeypatch, read_only, seed):
-    writer = holdout.atomic_path
+    writer = holdout.write_text
 
-    def refuse(path):  # file modes do not stop root, who runs the tests in many containers
+    def refuse(path, *rest):  # file modes do not stop root, who runs the tests in many containers
         if path.is_relative_to(tmp_path):
             raise UserError("read-only")
-        return writer(path)
+        return writer(path, *rest)
 
     if read_only:
-        monkeypatch.setattr(holdout, "atomic_path", refuse)
+        monkeypatch.setattr(holdout, "write_text", refuse)
     put(*people(".", "abcd"), *people(".", "efghijkl", ["1.jpg"]))
-    before = load_splits("folder", tmp_path, split_id=seed)
+    before = load_splits("folder", tmp_path, split_id=seed, use="both")
     assert (tmp_path / f"split-{seed}.json").exists() != read_only
     put(*people(".", "efghijkl", ["2.jpg"]), *people(".", range(20)))
-    after = load_splits("folder", tmp_path, split_id=seed)
+    after = load_splits("folder", tmp_path, split_id=seed, use="both")
     assert trained(before) <= trained(after)
     assert set(before.identities.values()) <= set(after.identities.values())
 

@@ -8,7 +8,7 @@ import torchreid
 from torchreid_msga.data.datasets import DATASETS, load_splits
 from torchreid_msga.data.synthetic import draw_dataset
 from torchreid_msga.errors import UserError
-from torchreid_msga.host.registries import image_datasets
+from torchreid_msga.registries import image_datasets
 
 
 def test_a_misspelt_name_gets_the_nearest(tmp_path):

@@ -87,7 +87,7 @@ def test_a_made_split_outlives_a_spreadsheet_dropping_zeros(tmp_path, put):
     def load_with(width):
         rows = "".join(f"{i}.jpg,{i // 2:0{width}}\n" for i in range(24))
         (tmp_path / "labels.csv").write_text("path,identity\n" + rows)
-        splits = load_splits("folder", tmp_path)
+        splits = load_splits("folder", tmp_path, use="both")
         return splits.train, splits.query, splits.gallery
 
     assert load_with(4) == load_with(1)

@@ -3,5 +3,6 @@
 from .classes import DATASETS
 from .loading import load_splits
 from .splits import Record, Splits
+from .trained import Trained
 
-__all__ = ["DATASETS", "Record", "Splits", "load_splits"]
+__all__ = ["DATASETS", "Record", "Splits", "Trained", "load_splits"]

@@ -1,5 +1,6 @@
 """Our data sets as torchreid's `ImageDataset` classes, for its registry and its own data manager."""
 
+import logging
 from typing import Any
 
 from torchreid.data import ImageDataset
@@ -7,6 +8,8 @@ from torchreid.data import ImageDataset
 from ..images import read_image
 from .listing import SPLITS
 from .loading import load_splits
+
+log = logging.getLogger(__name__)
 
 
 class LoadedDataset(ImageDataset):
@@ -24,7 +27,12 @@ class LoadedDataset(ImageDataset):
     ) -> None:
         need = () if mode == "train" else ("query", "gallery")
         splits = load_splits(
-            self.reader, root, need=need, combineall=combineall, split_id=kwargs.get("split_id", 0)
+            self.reader,
+            root,
+            need=need,
+            combineall=combineall,
+            split_id=kwargs.get("split_id", 0),
+            use="both",
         )
         stand_in = [("", 0, 0)]  # torchreid's constructor looks at the first row of each split
         super().__init__(stand_in, stand_in, stand_in, mode=mode, verbose=False, **kwargs)
@@ -38,7 +46,7 @@ class LoadedDataset(ImageDataset):
         if verbose:
             self.show_summary()
             for note in splits.notes:
-                print(f"  Note: {note}")
+                log.warning(f"  Note: {note}")
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         path, pid, camid, dsetid = self.data[index]
@@ -77,6 +85,18 @@ class PartialILIDS(LoadedDataset):
     """Partial-iLIDS. For testing only."""
 
     reader = "partial_ilids"
+
+
+class OccludedMarket(LoadedDataset):
+    """Our synthetic stand-in for Occluded-REID, made from Market-1501's test identities."""
+
+    reader = "occluded_market"
+
+
+class PartialMarket(LoadedDataset):
+    """Our synthetic stand-in for Partial-REID, made from Market-1501's test identities."""
+
+    reader = "partial_market"
 
 
 class PDukeMTMC(LoadedDataset):

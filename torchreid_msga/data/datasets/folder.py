@@ -1,4 +1,4 @@
-"""The data set `folder`: the user's own images, as folders or as a CSV."""
+"""Own data sets, `folder` among them: the user's images as folders, a CSV or MOTChallenge sequences."""
 
 import hashlib
 from collections import defaultdict
@@ -6,26 +6,43 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...errors import UserError
+from ...files import open_file
 from ..images import list_folder
-from .holdout import hold_out, pick_queries
-from .listing import JUNK, SPLITS, Listing, Sample, natural, plain, some
-from .splits import copy_groups
+from .copies import copy_groups
+from .crops import cropped
+from .holdout import FEWEST, saved_sides, split_identities
+from .listing import JUNK, SPLITS, LabelledImage, Listing, natural, plain, some
+from .queries import pick_queries
+from .sequences import find_sequences, read_sequences
 from .table import SPLIT_NAMES, NotATable, read_table
+from .trained import Trained
 from .tree import read_tree
 
-Groups = dict[str | None, list[Sample]]  # by split; None holds images that were given no split
+Groups = dict[str | None, list[LabelledImage]]  # by split; None holds images that were given no split
 
 
-def read_folder(root: Path, split_id: int = 0) -> Listing:
-    """List the user's set at `root`, a folder or a CSV file, making whatever split it lacks."""
+def read_folder(root: Path, pattern: str, split_id: int, use: str, trained: Trained) -> Listing:
+    """List the user's set at `root`, a folder or a CSV file, making whatever split it lacks for its `use`."""
     notes: list[str] = []
-    groups, source, sources = _read(root, notes)
+    groups, source, sources = _read(root, pattern, notes)
     if junk := sum(sample.identity == JUNK for samples in groups.values() for sample in samples):
         notes.append(f"{junk:,} images of identity {JUNK} (junk, as in Market-1501) are left out")
-    samples = {split or "": [s for s in group if s.identity != JUNK] for split, group in groups.items()}
+    samples = {
+        split or "": cropped([s for s in group if s.identity != JUNK]) for split, group in groups.items()
+    }
 
     if unsplit := samples.pop("", None):
-        samples = hold_out(unsplit, source, split_id, notes)
+        if use == "test":
+            samples = {"test": _not_trained_on(unsplit, root, source, trained, notes)}
+        elif use == "train" and not saved_sides(source, split_id):
+            samples = {"train": unsplit}
+        else:
+            samples = split_identities(unsplit, source, split_id, notes, save=use != "look")
+    if spare := samples.pop("val", None):
+        if samples.keys() - {"train"}:
+            notes.append(f"{len(spare):,} images of the split 'val' are not read: a test split is given")
+        else:
+            samples["test"] = spare
     if tested := samples.pop("test", None):
         if "query" in samples and "gallery" in samples:
             notes.append(
@@ -34,26 +51,66 @@ def read_folder(root: Path, split_id: int = 0) -> Listing:
         elif "query" in samples or "gallery" in samples:
             samples["gallery" if "query" in samples else "query"] = tested
         else:
-            samples |= pick_queries(tested, split_id)
+            samples |= pick_queries(tested, split_id, notes)
 
-    listing = Listing(samples, sources, notes)
+    by_protocol = any(sample.visibility is not None for sample in tested or ())
+    listing = Listing(samples, sources, notes, place=source.resolve(), near_copies=not by_protocol)
     listing.domain = _fingerprint(listing.samples["train"] or listing.samples["gallery"])
     _note_lookalikes(listing)
     _find_leaks(listing)
     return listing
 
 
-def _read(root: Path, notes: list[str]) -> tuple[Groups, Path, dict[str, str]]:
+def _not_trained_on(
+    images: list[LabelledImage], root: Path, source: Path, trained: Trained, notes: list[str]
+) -> list[LabelledImage]:
+    """The images of everyone whom the model has not been trained on."""
+    names = {image.identity for image in images}
+    known = trained.among((image[:2] for image in images), source.resolve())
+    for name, split_id in trained.folders:
+        if sides := saved_sides(source, split_id):
+            known |= {name for name in names if sides.get(plain(name)) == "train"}
+        elif name == root.name:
+            known |= {
+                image.identity
+                for image in split_identities(images, source, split_id, [], save=False)["train"]
+            }
+        else:
+            notes.append(
+                "the checkpoint does not list whom it was trained on; this set is taken for another than "
+                f"its '{name}'"
+            )
+    if known:
+        if len(names - known) < FEWEST:
+            raise UserError(
+                f"The model was trained on {len(known):,} of the {len(names):,} identities in {source}, "
+                "which leaves too few to test on. Give a set of other people."
+            )
+        notes.append(
+            f"{len(known):,} of {len(names):,} identities are left out, as the model was trained on them"
+        )
+    return [image for image in images if image.identity not in known]
+
+
+def _read(root: Path, pattern: str, notes: list[str]) -> tuple[Groups, Path, dict[str, str]]:
     """The images, the file or folder that they came from, and where each split was looked for."""
     if not root.exists():
         raise UserError(
-            f"{root} does not exist. For the data set 'folder', --root is your folder or CSV file."
+            f"{root} does not exist. Give your folder or CSV file; for the data set 'folder', as --root."
+        )
+    if root.is_file() and pattern:
+        raise UserError(f"{root} is a table, which holds its labels. Leave the pattern {pattern} out.")
+    if root.is_dir() and not pattern and (sequences := find_sequences(root)):
+        return (
+            {None: read_sequences(sequences, notes)},
+            root,
+            dict.fromkeys(SPLITS, f"among the boxes of {root}"),
         )
     tables: dict[Path, Groups] = {}
     refused = []
     if root.is_file():
         tables[root] = read_table(root, notes)
-    else:
+    elif not pattern:
         for file in (Path(entry.path) for entry in list_folder(root) if entry.is_file()):
             if file.suffix.lower() in (".csv", ".tsv"):
                 try:
@@ -64,7 +121,7 @@ def _read(root: Path, notes: list[str]) -> tuple[Groups, Path, dict[str, str]]:
 
     if not tables:
         try:
-            groups, folders = read_tree(root, notes)
+            groups, folders = read_tree(root, pattern, notes)
         except UserError as error:
             raise UserError("\n".join([str(error), *refused])) from None
         where = {split: folders.get(split, root / split) for split in SPLITS}
@@ -78,7 +135,7 @@ def _read(root: Path, notes: list[str]) -> tuple[Groups, Path, dict[str, str]]:
         by_name = {SPLIT_NAMES.get(file.stem.lower()): table for file, table in tables.items()}
         if None in by_name or len(by_name) < len(tables):
             raise UserError(
-                f"{root} holds several tables: {some([f.name for f in tables])}. Pass one as --root."
+                f"{root} holds several tables: {some([f.name for f in tables])}. Give one of them as the set."
             )
         groups = {split: [s for rows in table.values() for s in rows] for split, table in by_name.items()}
         return groups, root, {split: f"in {root / split}.csv" for split in SPLITS}
@@ -91,7 +148,7 @@ def _read(root: Path, notes: list[str]) -> tuple[Groups, Path, dict[str, str]]:
     return groups, file, {split: f"among the rows of {file} (split '{split}')" for split in SPLITS}
 
 
-def _split_by_folder(samples: list[Sample], root: Path) -> Groups | None:
+def _split_by_folder(samples: list[LabelledImage], root: Path) -> Groups | None:
     """The split that a table without a split column has, if its images lie in train/, query/, gallery/."""
     groups: Groups = defaultdict(list)
     for sample in samples:
@@ -101,11 +158,11 @@ def _split_by_folder(samples: list[Sample], root: Path) -> Groups | None:
     return dict(groups) if None not in groups and len(groups) > 1 else None
 
 
-def _fingerprint(samples: list[Sample]) -> str:
+def _fingerprint(samples: list[LabelledImage]) -> str:
     """The labels and some of the pictures: the same after a move, and different for anybody else's set."""
-    digest = hashlib.sha256(ascii([sample[1:] for sample in samples]).encode())
+    digest = hashlib.sha256(ascii([sample[1:3] for sample in samples]).encode())
     for sample in samples[:: max(1, len(samples) // 16)]:
-        with suppress(OSError), Path(sample.path).open("rb") as file:  # the image check names a bad file
+        with suppress(OSError), open_file(sample.path) as file:  # the image check names a bad file
             digest.update(file.read(1 << 16))
     return f"folder-{digest.hexdigest()[:16]}"
 

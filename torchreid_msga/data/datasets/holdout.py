@@ -10,34 +10,32 @@ from pathlib import Path
 import torch
 
 from ...errors import UserError
-from ...files import atomic_path
-from .listing import Sample, natural, plain, some
+from ...files import Kind, write_text
+from .listing import LabelledImage, natural, plain, some, stable_draw
 
 TEST_SHARE = 0.2  # of the identities
-QUERY_SHARE = 0.2  # of a test identity's images
 FEWEST = 2  # identities on each side: with one, there is nobody to tell apart
+SPLIT_FILE = Kind("a split", lambda path: json.loads(path.read_bytes()).keys() == {"train", "test"})
 
 
-def _draw(seed: int, name: str) -> float:
-    """A number in [0, 1) that depends on nothing else, so that more data changes no earlier draw."""
-    digest = hashlib.sha256(f"{seed}/{name}".encode(errors="surrogateescape")).digest()
-    return int.from_bytes(digest[:6], "big") / 2**48
-
-
-def _by_identity(samples: list[Sample]) -> dict[str, list[Sample]]:
+def _by_identity(samples: list[LabelledImage]) -> dict[str, list[LabelledImage]]:
     people = defaultdict(list)
     for sample in samples:
         people[sample.identity].append(sample)
     return people
 
 
-def hold_out(samples: list[Sample], source: Path, seed: int, notes: list[str]) -> dict[str, list[Sample]]:
+def split_identities(
+    samples: list[LabelledImage], source: Path, seed: int, notes: list[str], save: bool
+) -> dict[str, list[LabelledImage]]:
     """Split by identity into "train" and "test". An identity keeps the side that was saved for it."""
     people = _by_identity(samples)
     files = _split_files(source, seed)
     saved = _load(files)
     sides = {name: saved.get(plain(name)) for name in people}
-    new = sorted((name for name in people if not sides[name]), key=lambda name: _draw(seed, plain(name)))
+    new = sorted(
+        (name for name in people if not sides[name]), key=lambda name: stable_draw(seed, plain(name))
+    )
 
     def usable() -> list[str]:
         return [name for name in people if sides[name] == "test" and len(people[name]) > 1]
@@ -45,7 +43,7 @@ def hold_out(samples: list[Sample], source: Path, seed: int, notes: list[str]) -
     room = len(people) // 2 - list(sides.values()).count("test")
     wanted = FEWEST - len(usable())
     chosen = [name for name in new if len(people[name]) > 1][: max(wanted, 0)]
-    chosen += [name for name in new if _draw(seed, plain(name)) < TEST_SHARE and name not in chosen]
+    chosen += [name for name in new if stable_draw(seed, plain(name)) < TEST_SHARE and name not in chosen]
     tested = {plain(name) for name in chosen[: max(room, 0)]}
     sides |= {name: "test" if plain(name) in tested else "train" for name in new}
     if len(usable()) < FEWEST or "train" not in sides.values():
@@ -56,27 +54,19 @@ def hold_out(samples: list[Sample], source: Path, seed: int, notes: list[str]) -
             f"images or more. Add some, or give the splits yourself as train/, query/ and gallery/.{again}"
         )
 
-    if new:
+    place = None if new else next(filter(isfile, files))
+    if new and save:
         place = _save(files, saved | {plain(name): str(side) for name, side in sides.items()})
-    else:
-        place = next(filter(isfile, files))
     notes.append(
         f"no split given: {list(sides.values()).count('test'):,} of {len(people):,} identities are held out "
-        f"for testing (split_id {seed}, {f'saved in {place}' if place else 'which could not be saved'})"
+        f"for testing (split_id {seed}{f', saved in {place.name}' if place else ''})"
     )
     return {side: [s for s in samples if sides[s.identity] == side] for side in ("train", "test")}
 
 
-def pick_queries(samples: list[Sample], seed: int) -> dict[str, list[Sample]]:
-    """Split test images into "query" and "gallery", leaving each query a match where one can be had."""
-    query = []
-    for shots in _by_identity(samples).values():
-        shots.sort(key=lambda sample: (_draw(seed, Path(sample.path).stem), sample.path))
-        count = min(max(1, int(QUERY_SHARE * len(shots))), len(shots) - 1)
-        cameras = {sample.camera for sample in shots[count:]}
-        query += [s for s in shots[:count] if cameras != {s.camera}] or shots[:count]
-    taken = set(query)
-    return {"query": query, "gallery": [sample for sample in samples if sample not in taken]}
+def saved_sides(source: Path, seed: int) -> dict[str, str]:
+    """The side, "train" or "test", that a training run has saved for each identity's plain name."""
+    return _load(_split_files(source, seed))
 
 
 def _split_files(source: Path, seed: int) -> list[Path]:
@@ -107,7 +97,6 @@ def _save(files: list[Path], sides: dict[str, str]) -> Path | None:
     content = {side: [name for name in names if sides[name] == side] for side in ("train", "test")}
     for file in files:
         with suppress(UserError):
-            with atomic_path(file) as scratch:
-                scratch.write_text(json.dumps(content, indent=1) + "\n")
+            write_text(file, SPLIT_FILE, json.dumps(content, indent=1) + "\n")
             return file
     return None

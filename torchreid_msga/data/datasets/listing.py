@@ -1,20 +1,30 @@
 """What a reader finds on disk: images with the user's own labels, not yet numbered."""
 
+import hashlib
 import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 SPLITS = ("train", "query", "gallery")
 JUNK = "-1"  # Market-1501's identity for boxes that count neither as right nor as wrong
 
 
-class Sample(NamedTuple):
+class LabelledImage(NamedTuple):
+    """An image file, or a `box` (x1, y1, x2, y2) in one.
+
+    `moment` is as in `Sample`; `visibility` is a share.
+    """
+
     path: str
     identity: str
     camera: str | None = None
+    box: tuple[float, ...] | None = None
+    moment: float | None = None
+    visibility: float | None = None
 
 
 @dataclass
@@ -29,9 +39,11 @@ class Listing:
         distractors: gallery identities that are no single person, and are never trained on.
         domain: whose cameras these are, where the data set's name does not say.
         shared: identities that are both trained and tested on.
+        place: the folder or file of an own set.
+        near_copies: whether to ignore near-copies of a query, which a published protocol does not.
     """
 
-    samples: dict[str, list[Sample]]
+    samples: dict[str, list[LabelledImage]]
     sources: dict[str, str]
     notes: list[str] = field(default_factory=list)
     cameras: list[str] | None = None
@@ -39,6 +51,8 @@ class Listing:
     distractors: Collection[str] = ()
     domain: str | None = None
     shared: list[str] = field(default_factory=list)
+    place: Path | None = None
+    near_copies: bool = False
 
     def __post_init__(self) -> None:
         """Put each split in an order that owes nothing to file system, file format or row order."""
@@ -71,6 +85,12 @@ def ranks(names: Collection[str]) -> dict[str, int]:
 def plain(name: str) -> str:
     """A name without what typing or a spreadsheet may change: case and leading zeros."""
     return (name.lstrip("0") or "0") if name.isdigit() else name.casefold()
+
+
+def stable_draw(seed: int, name: str) -> float:
+    """A number in [0, 1) that depends on nothing else, so that more data changes no earlier draw."""
+    digest = hashlib.sha256(f"{seed}/{name}".encode(errors="surrogateescape")).digest()
+    return int.from_bytes(digest[:6], "big") / 2**48
 
 
 def some(items: Collection[object], limit: int = 5) -> str:

@@ -1,40 +1,54 @@
 """One way to load every image data set in torchreid's registry."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...config import named_sets
 from ...errors import UserError, check_name
-from ...host.registries import image_datasets
+from ...registries import image_datasets
 from ..images import FORMAT_NAMES
 from .folder import read_folder
-from .listing import SPLITS, Listing, Sample, some
+from .listing import SPLITS, LabelledImage, Listing, some
+from .patterns import place_and_pattern
 from .published import PUBLISHED, read_published
 from .splits import Splits, number
+from .trained import Trained
 
 
 def load_splits(
     name: str,
-    root: str | Path,
+    root: str | Path = "",
     *,
     need: tuple[str, ...] = ("query", "gallery"),
     split_id: int = 0,
     combineall: bool = False,
+    sets: Mapping[str, Any] | None = None,
+    use: str = "look",
+    trained: Trained | None = None,
     **options: Any,
 ) -> Splits:
-    """Read the data set `name` under `root`. Nothing is downloaded and no image is decoded.
+    """Read the data set `name` under `root`, or an own set given as NAME=PATH. Nothing is downloaded.
 
     Args:
         need: the splits that must not be empty. If none is named, the empty ones are noted.
-        split_id: torchreid's; also the seed of the split made for a `folder` that has none.
+        split_id: torchreid's; also the seed of the split made for an own set that has none.
         combineall: train on the test images too.
+        sets: own sets by name, as `data.sets`.
+        use: what becomes of an own set with no split. "both" holds some identities out for testing and saves
+            that split; "look" does so without saving; "train" trains on everyone, unless a split is saved;
+            "test" scores everyone whom the model has not been `trained` on.
         options: torchreid's other data set options, such as `cuhk03_labeled` or `market1501_500k`.
     """
-    check_name("data set", name, {*image_datasets(), *PUBLISHED, "folder"})
+    own = dict(sets or {})
+    (name,) = named_sets([name], own)
+    check_name("data set", name, {*image_datasets(), *PUBLISHED, "folder", *own})
     root = Path(root).expanduser().absolute()
     registered = image_datasets().get(name)  # may be a user's class that has taken one of our names
     ours = registered is None or name == "market1501" or getattr(registered, "reader", None) == name
-    if ours and name == "folder":
-        listing = read_folder(root, split_id)
+    if name in own or (ours and name == "folder"):
+        place, pattern = place_and_pattern(own[name]) if name in own else (root, "")
+        listing = read_folder(place, pattern, split_id, use, trained or Trained())
     elif ours and name in PUBLISHED:
         listing = read_published(name, root, options.get("market1501_500k", False))
     else:
@@ -70,6 +84,10 @@ def _read_registered(name: str, root: Path, **options: Any) -> Listing:
         dataset = dataset_class(root=str(root), mode="train", verbose=False, **options)
     except UserError:
         raise
+    except ImportError as error:
+        raise UserError(
+            f"Data set '{name}' needs the package {error.name}: pip install {error.name}"
+        ) from error
     except (RuntimeError, OSError, IndexError, AssertionError, ValueError) as error:
         cause = "one of its splits is empty" if isinstance(error, IndexError) else error
         raise UserError(f"Cannot load data set '{name}' from {folder}: {cause}. Check its files.") from error
@@ -78,7 +96,9 @@ def _read_registered(name: str, root: Path, **options: Any) -> Listing:
     # One id for a whole split is a stand-in that only serves scoring, and must not be embedded.
     real = any(len({row[2] for row in split}) > 1 for split in rows.values())
     samples = {
-        split: [Sample(str(path), str(pid), str(camid) if real else None) for path, pid, camid, *_ in items]
+        split: [
+            LabelledImage(str(path), str(pid), str(camid) if real else None) for path, pid, camid, *_ in items
+        ]
         for split, items in rows.items()
     }
     numbered = all(not isinstance(row[1], str) for row in (*rows["query"], *rows["gallery"]))

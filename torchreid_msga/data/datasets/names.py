@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...errors import UserError
-from .listing import Sample, some
+from .listing import LabelledImage, some
 
 _CAMERA = r"c(?:am)?0*([0-9]{1,4})(?:s[0-9]+)?(?![a-z0-9])"
 _LABELS = re.compile(rf"(.+?)_{_CAMERA}", re.IGNORECASE)
@@ -20,9 +20,9 @@ def label(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def market_style(path: Path) -> Sample | None:
+def market_style(path: Path) -> LabelledImage | None:
     match = _LABELS.match(path.name)
-    return Sample(str(path), label(match[1]), f"c{match[2]}") if match else None
+    return LabelledImage(str(path), label(match[1]), f"c{match[2]}") if match else None
 
 
 def camera_in(name: str) -> str | None:
@@ -31,8 +31,8 @@ def camera_in(name: str) -> str | None:
 
 
 def parse_all(
-    folder: Path, paths: list[Path], parse: Callable[[Path], Sample | None], expected: str
-) -> list[Sample]:
+    folder: Path, paths: list[Path], parse: Callable[[Path], LabelledImage | None], expected: str
+) -> list[LabelledImage]:
     """Label every file by its name. A name that `parse` does not know is an error, never skipped."""
     samples = [parse(path) for path in paths]
     odd = [path.name for path, sample in zip(paths, samples) if sample is None]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...errors import UserError
 from ..images import list_folder, list_images
-from .listing import JUNK, SPLITS, Listing, Sample, some
+from .listing import JUNK, SPLITS, LabelledImage, Listing, some
 from .names import DUKE_NAME, MARKET_NAME, market_style, parse_all
 
 OCCLUDED, PARTIAL, WHOLE = (f"{kind}_body_images" for kind in ("occluded", "partial", "whole"))
@@ -41,6 +41,7 @@ class Published:
     example: str = "001_01.jpg"
     foreign: re.Pattern[str] = re.compile(f"{MARKET_NAME.pattern}|{DUKE_NAME.pattern}")
     distractors: tuple[str, ...] = ()
+    synthetic: bool = False
 
     def places(self, root: Path) -> Iterator[tuple[Path, Layout]]:
         """Every folder where the set may lie; the root may also be the set's own folder."""
@@ -69,15 +70,15 @@ class Published:
                     return found
         return None
 
-    def parse(self, path: Path) -> Sample | None:
+    def parse(self, path: Path) -> LabelledImage | None:
         if self.foreign.match(path.name):
             return None
         if not self.cameras:  # a second number in these names counts shots; it is no camera
             match = re.match(r"[0-9]+(?=[_.])", path.name)
-            return Sample(str(path), str(int(match[0]))) if match else None
+            return LabelledImage(str(path), str(int(match[0]))) if match else None
         sample = market_style(path)
         if sample and re.fullmatch("-1|[0-9]+", sample.identity) and sample.camera in self.camera_names:
-            return Sample(sample.path, str(int(sample.identity)), sample.camera)
+            return LabelledImage(sample.path, str(int(sample.identity)), sample.camera)
         return None
 
     @property
@@ -129,6 +130,8 @@ PUBLISHED = {
         identities=(None, 119, 119),
         example="001.jpg",
     ),
+    "occluded_market": Published((Layout(("Occluded_Market",), OCCLUDED, WHOLE),), synthetic=True),
+    "partial_market": Published((Layout(("Partial_Market",), PARTIAL, WHOLE),), synthetic=True),
     "p_dukemtmc": Published(
         (
             Layout(
@@ -155,7 +158,7 @@ _DUKE_LISTS = (
 def read_published(name: str, root: Path, market1501_500k: bool = False) -> Listing:
     """List a published set, and note where it differs from its published size."""
     dataset = PUBLISHED[name]
-    notes: list[str] = []
+    notes = ["a synthetic stand-in: its scores are not comparable with published ones"] * dataset.synthetic
     files: Callable[[str, Path], list[Path]]
     if place := dataset.locate(root):
         home, layout = place
@@ -169,7 +172,7 @@ def read_published(name: str, root: Path, market1501_500k: bool = False) -> List
     else:
         raise UserError(_not_found(name, root))
 
-    def read(split: str, folder: Path) -> list[Sample]:
+    def read(split: str, folder: Path) -> list[LabelledImage]:
         samples = parse_all(folder, files(split, folder), dataset.parse, f"like {name}'s {dataset.example}")
         return [sample for sample in samples if sample.identity != JUNK]
 
@@ -236,7 +239,12 @@ def _not_found(name: str, root: Path) -> str:
     ]
     if name == "occluded_duke":
         looked.append(f"{root / _DUKE_HOMES[0]} with Occluded-Duke's three lists")
-    remedy = "Put it there or pass another --root; `torchreid-msga data download` can fetch some sets."
+    source = (
+        "tools/make_occluded_market.py makes it"
+        if dataset.synthetic
+        else "`torchreid-msga data download` can fetch some sets"
+    )
+    remedy = f"Put it there or pass another --root; {source}."
     if found := dataset.find_below(root):
         remedy = f"There is a copy deeper down, in {found[1]}: move it up, or pass --root {found[0]}."
     return f"Data set '{name}' not found. Looked for:\n  " + "\n  ".join(looked) + f"\n{remedy}"

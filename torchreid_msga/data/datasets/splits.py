@@ -1,14 +1,12 @@
 """Numbering a data set's identities and cameras so that training and torchreid's scoring are right."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import UserError
-from .listing import Listing, Sample, ranks
+from .copies import copy_groups
+from .listing import LabelledImage, Listing, ranks
 
 
 class Record(NamedTuple):
@@ -32,7 +30,10 @@ class Splits:
         identities: the user's name for each test pid.
         notes: lines for the report.
         shared: the identities that are both trained and tested on.
-        path_cameras: the real camera of each image that has one.
+        path_cameras, moments, visibilities: of each image that has one, by its path.
+        train_identities: the user's names of the training identities.
+        place: the folder or file of an own set.
+        leak: set by whoever knows the model, if it was trained on test identities.
     """
 
     name: str
@@ -45,6 +46,11 @@ class Splits:
     notes: list[str] = field(default_factory=list)
     shared: list[str] = field(default_factory=list)
     path_cameras: dict[str, str] = field(default_factory=dict, repr=False)
+    moments: dict[str, float] = field(default_factory=dict, repr=False)
+    visibilities: dict[str, float] = field(default_factory=dict, repr=False)
+    train_identities: list[str] = field(default_factory=list, repr=False)
+    place: Path | None = None
+    leak: str = ""
 
     def camera_of(self, record: Record) -> str | None:
         """The real camera that took the image, if known. Only this may reach a camera embedding."""
@@ -75,7 +81,7 @@ def number(name: str, listing: Listing, combineall: bool = False) -> Splits:
         notes.append("combineall: the test images are trained on, so scores on this set mean nothing")
 
     pids = {identity: int(identity) for identity in tested} if listing.numbered else tested
-    query_ids, gallery_ids = _scoring_ids(query, gallery, cameras, notes)
+    query_ids, gallery_ids = _scoring_ids(query, gallery, cameras, notes, listing.near_copies)
     return Splits(
         name,
         train_records,
@@ -87,11 +93,15 @@ def number(name: str, listing: Listing, combineall: bool = False) -> Splits:
         notes,
         listing.shared,
         path_cameras,
+        {s.path: s.moment for s in query + gallery if s.moment is not None},
+        {s.path: s.visibility for s in query + gallery if s.visibility is not None},
+        list(labels),
+        listing.place,
     )
 
 
 def _scoring_ids(
-    query: list[Sample], gallery: list[Sample], cameras: list[str], notes: list[str]
+    query: list[LabelledImage], gallery: list[LabelledImage], cameras: list[str], notes: list[str], near: bool
 ) -> tuple[list[int], list[int]]:
     """Camera numbers where the same-camera filter can work; else ids that only hide a query's copies."""
     seen_by = defaultdict(set)
@@ -101,7 +111,7 @@ def _scoring_ids(
     camids: dict[str | None, int] = {camera: i for i, camera in enumerate(cameras)} if crosses else {}
 
     loose = [[s for s in split if s.camera not in camids] for split in (query, gallery)]
-    copies = copy_groups(*loose)
+    copies = copy_groups(*loose, near=near)
     used = {s.camera for s in query + gallery}
     if crosses and None in used:
         notes.append(
@@ -111,34 +121,14 @@ def _scoring_ids(
         reason = "one camera" if len(used) == 1 else "no query is matched from another camera"
         reason = "no cameras" if used == {None} else reason
         notes.append(f"{reason}: scored without the same-camera filter; no image is matched with itself")
+    if near and copies:
+        count = sum(sample.path in copies for sample in gallery)
+        notes.append(f"{count:,} gallery images are copies or near-copies of a query, and no match for it")
 
-    def ids(samples: list[Sample], side: int) -> list[int]:
+    def ids(samples: list[LabelledImage], side: int) -> list[int]:
         return [
             camids.get(s.camera, len(camids) + (2 + copies[s.path] if s.path in copies else side))
             for s in samples
         ]
 
     return ids(query, 0), ids(gallery, 1)
-
-
-def copy_groups(first: Iterable[Sample], second: Iterable[Sample]) -> dict[str, int]:
-    """Number the pictures that both sides hold under one identity, as one file or as equal bytes."""
-    try:
-        alike: dict[tuple[str, int], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, samples in enumerate((first, second)):
-            for sample in samples:
-                alike[sample.identity, Path(sample.path).stat().st_size][side].append(sample.path)
-        groups: dict[bytes, int] = {}
-        copies = {}
-        for left, right in alike.values():
-            if left and right:
-                digests = {path: hashlib.sha256(Path(path).read_bytes()).digest() for path in left + right}
-                common = {digests[path] for path in left} & {digests[path] for path in right}
-                for path, digest in digests.items():
-                    if digest in common:
-                        copies[path] = groups.setdefault(digest, len(groups))
-    except OSError as error:
-        raise UserError(
-            f"Cannot read image {error.filename}: {error.strerror}. Replace or remove it."
-        ) from error
-    return copies

@@ -1,7 +1,8 @@
-"""A data set given as a CSV of path, identity, and optionally camera and split."""
+"""A data set given as a CSV of path, identity, and optionally camera, split and box."""
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from pathlib import Path
@@ -9,8 +10,9 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 
 from ...errors import UserError, check_name
+from ...files import open_file
 from ..images import EXTENSIONS
-from .listing import Sample, some
+from .listing import LabelledImage, some
 from .names import label
 
 SPLIT_NAMES = {
@@ -23,12 +25,23 @@ SPLIT_NAMES = {
     "gallery": "gallery",
     "bounding_box_test": "gallery",
     "test": "test",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
 }
-_COLUMNS = {  # headings without case, spaces or punctuation; the earlier wins
-    "path": ("path", "imagepath", "imgpath", "filepath", "filename", "file", "image", "img"),
-    "identity": ("identity", "pid", "personid", "identityid", "person", "label", "id", "name"),
-    "camera": ("camera", "camid", "cameraid", "cam"),
-    "split": ("split", "subset", "set"),
+_COLUMNS = {  # headings without case, spaces or punctuation. A later group counts only where no earlier does
+    "path": ("path", "imagepath imgpath filepath", "filename file image img"),
+    "identity": ("identity", "pid personid identityid person", "label id name"),
+    "camera": ("camera", "camid cameraid cam"),
+    "split": ("split", "subset set"),
+}
+_BOX = {
+    "left": ("x1 xmin left bbleft x",),
+    "top": ("y1 ymin top bbtop y",),
+    "right": ("x2 xmax right",),
+    "bottom": ("y2 ymax bottom",),
+    "width": ("bbwidth w", "width"),
+    "height": ("bbheight h", "height"),
 }
 _UNKNOWN = {"", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown"}  # as a camera
 Row = tuple[int, list[str]]  # line number, cells
@@ -38,11 +51,11 @@ class NotATable(UserError):
     """The file does not list images and identities at all, as opposed to listing them wrongly."""
 
 
-def read_table(file: Path, notes: list[str]) -> dict[str | None, list[Sample]]:
+def read_table(file: Path, notes: list[str]) -> dict[str | None, list[LabelledImage]]:
     """The rows of `file` by split, under None if it gives no splits. Paths are relative to the file."""
     columns, rows = _parse(file, notes)
-    found: dict[str | None, dict[str, Sample]] = {}
-    first_seen: dict[str, tuple[int, Sample]] = {}
+    found: dict[str | None, dict[tuple, LabelledImage]] = {}
+    first_seen: dict[tuple, tuple[int, LabelledImage]] = {}
     missing = []
     for line, cells in rows:
         where = f"{file}, line {line}"
@@ -54,15 +67,14 @@ def read_table(file: Path, notes: list[str]) -> dict[str | None, list[Sample]]:
             missing.append(f"'{row['path']}' (line {line})")
             continue
         camera = "" if row.get("camera", "").lower() in _UNKNOWN else _label(row["camera"], where)
-        sample = Sample(path, _label(row["identity"], where), camera or None)
-        earlier_line, earlier = first_seen.setdefault(path, (line, sample))
+        sample = LabelledImage(path, _label(row["identity"], where), camera or None, _box(row, where))
+        earlier_line, earlier = first_seen.setdefault((path, sample.box), (line, sample))
         if earlier != sample:
             raise UserError(
                 f"{where}: {row['path']} has other labels on line {earlier_line}. Keep one of the rows."
             )
-        found.setdefault(_split(_label(row["split"], where), where) if "split" in row else None, {})[path] = (
-            sample
-        )
+        split = _split(_label(row["split"], where), where) if "split" in row else None
+        found.setdefault(split, {})[path, sample.box] = sample
     if missing:
         raise UserError(
             f"{len(missing):,} of the {len(rows):,} images in {file} do not exist: {some(missing, 3)}. "
@@ -76,25 +88,22 @@ def read_table(file: Path, notes: list[str]) -> dict[str | None, list[Sample]]:
 def _parse(file: Path, notes: list[str]) -> tuple[dict[str, int], list[Row]]:
     """Find the separator and the header, which may come after a title. Returns columns and data rows."""
     try:
-        text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        with open_file(file) as opened:
+            text = UnicodeDammit(opened.read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
     tables = [_rows(text or "", separator) for separator in ",;\t|"]
-    for rows in tables:
+    for rows, fault in tables:
         for start, (_, header) in enumerate(rows[:20]):
             headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
-            columns = {
-                column: headings.index(present[0])
-                for column, names in _COLUMNS.items()
-                if (present := [name for name in names if name in headings])
-            }
-            if "path" in columns and "identity" in columns:
+            if _candidates(headings, _COLUMNS["path"]) and _candidates(headings, _COLUMNS["identity"]):
+                columns = _columns(file, header, headings)
                 if unused := [cell for i, cell in enumerate(header) if cell and i not in columns.values()]:
                     notes.append(f"columns of {file.name} that are not used: {some(unused)}")
                 body = [row for row in rows[start + 1 :] if row[1] != header]
-                _check_width(file, body, len(header))
+                _check_rows(file, body, len(header), fault)
                 return _filled(columns, body), body
-    for rows in tables:
+    for rows, fault in tables:
         cells = rows[0][1] if rows else []
         if 2 <= len(cells) <= 4 and [cell.lower().endswith(EXTENSIONS) for cell in cells[:2]] == [
             True,
@@ -102,7 +111,7 @@ def _parse(file: Path, notes: list[str]) -> tuple[dict[str, int], list[Row]]:
         ]:
             ends_in_split = len(cells) == 3 and cells[2].lower() in SPLIT_NAMES
             names = ["path", "identity", "split"] if ends_in_split else list(_COLUMNS)
-            _check_width(file, rows, len(cells))
+            _check_rows(file, rows, len(cells), fault)
             return _filled({name: i for i, name in enumerate(names)}, rows), rows
     raise NotATable(
         f"{file} has no header with the columns 'path' and 'identity'. "
@@ -110,17 +119,74 @@ def _parse(file: Path, notes: list[str]) -> tuple[dict[str, int], list[Row]]:
     )
 
 
-def _rows(text: str, separator: str) -> list[Row]:
-    """The rows that are not blank; none if the text cannot be split at `separator`."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+def _candidates(headings: list[str], groups: tuple[str, ...]) -> list[int]:
+    places = ([i for i, heading in enumerate(headings) if heading in group.split()] for group in groups)
+    return next(filter(None, places), [])
+
+
+def _columns(file: Path, header: list[str], headings: list[str]) -> dict[str, int]:
+    """Where each column is. A box needs its corner, and either the opposite corner or its size."""
+    found = {
+        name: places
+        for name, groups in (_COLUMNS | _BOX).items()
+        if (places := _candidates(headings, groups))
+    }
+    forms = ({"left", "top", *ends} for ends in (("right", "bottom"), ("width", "height")))
+    box = next((form for form in forms if form <= found.keys()), set())
+    if not box and found.keys() & {"left", "top", "right", "bottom"}:
+        raise UserError(
+            f"{file} has only some columns of a box. Give x1, y1, x2, y2, or left, top, width, height."
+        )
+    used = {name: places for name, places in found.items() if name in _COLUMNS or name in box}
+    for name, places in used.items():
+        if len(places) > 1:
+            raise UserError(
+                f"In {file}, the columns {' and '.join(repr(header[i]) for i in places)} could each be the "
+                f"{name}. Call the right one '{name}', and only that."
+            )
+    return {name: places[0] for name, places in used.items()}
+
+
+def _box(row: dict[str, str], where: str) -> tuple[float, ...] | None:
+    if "left" not in row:
+        return None
+    cells = [row[name] for name in _BOX if name in row]
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        x, y, across, down = (
+            float(re.sub(r",(?![0-9]{3}$)", ".", cell)) for cell in cells
+        )  # 1,234 is ambiguous
+    except ValueError:
+        x = y = across = down = math.nan
+    box = (x, y, across, down) if "right" in row else (x, y, x + across, y + down)
+    if not (box[0] < box[2] and box[1] < box[3] and 2 <= max(box) < math.inf):
+        raise UserError(f"{where}: {', '.join(cells)} is not a box in pixels. Mend or delete the row.")
+    return box
+
+
+def _rows(text: str, separator: str) -> tuple[list[Row], int]:
+    """The rows that are not blank, up to the first line whose quotes are wrong; and that line, or 0."""
+    text = re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', text)
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if any("\n" in cell.strip() and any(end in cell.lower() for end in EXTENSIONS) for cell in cells):
+                return rows, line  # two stray quotes have swallowed the rows between them
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append((line, cells))
+            line = reader.line_num + 1
     except csv.Error:
-        return []
-    return [row for row in rows if any(row[1])]
+        return rows, line
+    return rows, 0
 
 
-def _check_width(file: Path, rows: list[Row], width: int) -> None:
+def _check_rows(file: Path, rows: list[Row], width: int, fault: int) -> None:
+    if fault:
+        raise UserError(
+            f"{file}, line {fault}: a double quote is not closed at the end of its cell. Close or delete it."
+        )
     for line, cells in rows:
         if any(cells[width:]):
             raise UserError(

@@ -1,0 +1,1 @@
+"""Augmentations: steps over one batch type, which carries the visibility mask."""

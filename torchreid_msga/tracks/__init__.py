@@ -1,0 +1,1 @@
+"""Tracks and groups: sampling crops, linking tracks and sorting crops into people."""
