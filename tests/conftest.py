@@ -69,3 +69,24 @@ def trained_run(people, tmp_path_factory) -> Path:
     folder = tmp_path_factory.mktemp("trained")
     assert main([str(word) for word in training(people, folder)]) == 0
     return folder
+
+
+@pytest.fixture(scope="session")
+def part_model(tmp_path_factory):
+    """A small part model, trained for just long enough to tell drawn people apart."""
+    folder = tmp_path_factory.mktemp("model")
+    draw_dataset(folder / "set", train_ids=48, test_ids=2, shots=4, seed=7)
+    words = [
+        "--config-file",
+        "cpu_best",
+        "msga.depth",
+        1,
+        "msga.part_visibility",
+        True,
+        "train.batch_size",
+        32,
+    ]
+    words += ["train.max_epoch", 20, "train.base_lr_mult", 0.25, "data.validation", 0, "train.start_share", 0]
+    words += ["train.small_share", 0, "train.precision", "fp32", "train.keep_checkpoints", 1]
+    assert main([str(word) for word in training(folder / "set", folder, *words)]) == 0
+    return folder / "model/model.pth.tar-20"

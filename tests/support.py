@@ -2,10 +2,12 @@
 
 import json
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from torchreid_msga.models import msga_vit_tiny
 
@@ -86,3 +88,16 @@ def path_from_environment(name):
     if name not in os.environ:
         pytest.skip(f"{name} is not set")
     return Path(os.environ[name])
+
+
+class Operations(TorchDispatchMode):
+    """Counts the operators that would launch a kernel."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "aten" and not operator.is_view:
+            self.counts[str(operator)] += 1
+        return operator(*args, **kwargs or {})

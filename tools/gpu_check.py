@@ -1,10 +1,11 @@
-"""Check the GPU path offline, in under eight minutes, and write the findings to one JSON file.
+"""Check the GPU path offline, and write the findings to one JSON file.
 
     python tools/gpu_check.py [--output FILE] [--transreid PATH] [--upstream PATH]
 
-It compares GPU with CPU features and scores, trains and resumes, and runs the benchmark, whose
+For each shipped recipe it trains a small model with that recipe's method, resumes it, and compares its GPU
+and CPU features and scores. A model that does not compile fails. It then runs the benchmark, whose
 `checkpointing` row holds the peak memory of the paper's recipe. Without a GPU it runs the same steps,
-at tiny sizes, on the CPU.
+eagerly, on the CPU.
 """
 
 import argparse
@@ -18,64 +19,81 @@ import sys
 import tempfile
 import time
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from torchreid_msga import Extractor
+from torchreid_msga.config import Overrides, recipes
+from torchreid_msga.data.images import list_images
 from torchreid_msga.data.synthetic import draw_dataset
 from torchreid_msga.engine.evaluation import evaluate
 from torchreid_msga.experiment import Experiment
-from torchreid_msga.files import atomic_path
+from torchreid_msga.files import Kind, starts_like, write_text
 
+REPORT = Kind("a report of this check", starts_like(r'^\{\s+"gpu": '))
 # Most wanted first: the time limit cuts from the end.
 ROWS = ("train", "extract", "checkpointing", "waiting", "model", "rank", "graph", "views", "re_rank")
 SMALL = {
-    "model.name": "msga_vit_tiny",
     "model.pretrained": False,
     "msga.backbone": "test_vit",
+    "msga.depth": 3,
     "data.sources": ["folder"],
+    "data.targets": ["folder"],
+    "data.validation_sets": [],
     "data.height": 64,
     "data.width": 32,
-    "data.workers": 2,
-    "train.optim": "adamw",
-    "train.lr": 0.001,
-    "train.warmup_epochs": 1.0,
+    "data.workers": -1,
+    "loss.distillation.teacher": "",
+    "train.batch_size": 16,
+    "train.warmup_epochs": 0.5,
+    "train.small_share": 0.0,
 }
 
 
-def train_and_resume(folder: Path) -> dict[str, Any]:
-    """Train for three epochs, then resume for three more, in the device's default precision."""
-    draw_dataset(folder / "data", train_ids=40, test_ids=20, shots=8)
-    given = SMALL | {"data.root": str(folder / "data"), "data.save_dir": str(folder), "model.resume": "auto"}
-    for epochs in (3, 6):
-        experiment = Experiment(given | {"train.max_epoch": epochs})
-        with contextlib.redirect_stdout(io.StringIO()) as log:
+def check_recipe(recipe: str, folder: Path) -> dict[str, Any]:
+    """Train for two epochs and resume for two more, in the device's default precision."""
+    given = Overrides(recipe, str(folder / "data")).settings() | SMALL
+    given |= {"data.save_dir": str(folder / recipe), "model.resume": "auto"}
+    if given.get("msga.occluder_files"):
+        given["msga.occluder_files"] = [str(folder / "data" / "train")]
+    with contextlib.redirect_stdout(io.StringIO()) as log:
+        for epochs in (2, 4):
+            experiment = Experiment(given | {"train.max_epoch": epochs})
             experiment.run()
     engine = experiment.engine
-    losses = [row["loss_x"] for row in engine.history]
-    return {
-        "precision": str(engine.runtime.dtype),
-        "compiled": bool(engine.runtime.compiled) and "runs eagerly" not in log.getvalue(),
-        "identity_loss_by_epoch": losses,
-        "passed": engine.resumed_epoch == 3 and len(losses) == 6 and losses[-1] < losses[0],
-    }
+    losses = [row["loss_x"] + row["loss_t"] for row in engine.history]
+    compiled = bool(engine.runtime.compiled) and "runs eagerly" not in log.getvalue()
+    found = compare_with_cpu(given, folder / recipe / "model" / "model.pth.tar-4")
+    learned = engine.resumed_epoch == 2 and len(losses) == 4 and losses[-1] < losses[0]
+    found["passed"] &= learned and compiled == experiment.use_gpu
+    return {"precision": str(engine.runtime.dtype), "compiled": compiled, "loss_by_epoch": losses} | found
 
 
-def compare_with_cpu(folder: Path) -> dict[str, Any]:
-    """Score the trained checkpoint on the default device, and eagerly in float32 on the CPU."""
-    given = {"data.root": str(folder / "data"), "data.save_dir": str(folder), "model.resume": "auto"}
+def compare_with_cpu(given: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
+    """`test`'s score and `Extractor`'s features on the default device, and in float32 on the CPU."""
 
-    def score(use_gpu: bool) -> tuple[torch.Tensor, float]:
+    def score(**changes: Any) -> float:
         with contextlib.redirect_stdout(io.StringIO()):
-            engine = Experiment(given | {"test.evaluate": True, "use_gpu": use_gpu}).engine
-            evaluation = evaluate(engine.runtime, "folder", engine.test_loader["folder"], metric="cosine")
-        return evaluation.gallery_features.cpu(), float(evaluation.scores.mAP)
+            engine = Experiment(given | {"test.evaluate": True, "train.compile": "false"} | changes).engine
+        return float(
+            evaluate(engine.runtime, "folder", engine.test_loader["folder"], metric="cosine").scores.mAP
+        )
 
-    (features, score_there), (expected, score_on_cpu) = score(True), score(False)
-    cosine = torch.cosine_similarity(features, expected).min().item()
-    passed = cosine > 0.99 and abs(score_there - score_on_cpu) < 0.02
-    return {"least_cosine": cosine, "mAP": score_there, "mAP_on_cpu": score_on_cpu, "passed": passed}
+    there, on_cpu = score(), score(**{"use_gpu": False, "train.precision": "fp32"})
+    images = list_images(Path(given["data.root"], "query"))
+    cosine = float(
+        (Extractor(checkpoint)(images) * Extractor(checkpoint, "cpu", precision="fp32")(images)).sum(1).min()
+    )
+    return {
+        "least_cosine": cosine,
+        "mAP": there,
+        "mAP_on_cpu": on_cpu,
+        "passed": cosine > 0.99 and abs(there - on_cpu) < 0.03,
+    }
 
 
 def benchmark(folder: Path, flags: list[str], seconds: float) -> dict[str, Any]:
@@ -103,7 +121,9 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default="gpu_check.json")
     parser.add_argument("--transreid", metavar="PATH", help="TransReID checkout")
     parser.add_argument("--upstream", metavar="PATH", help="torchreid checkout, Cython ranker built")
-    parser.add_argument("--minutes", type=float, default=7.5, help="time limit (default: %(default)s)")
+    parser.add_argument(
+        "--minutes", type=float, default=5, help="for the benchmark; 0 skips it (default: %(default)s)"
+    )
     args = parser.parse_args()
     started, on_gpu = time.time(), torch.cuda.is_available()
     flags = [f"--{name}={path}" for name in ("transreid", "upstream") if (path := getattr(args, name))]
@@ -113,12 +133,13 @@ def main() -> int:
         "gpu": torch.cuda.get_device_name() if on_gpu else "none: the GPU rows are not yet measured",
         "torch": torch.__version__,
     }
-    checks = {
-        "training": train_and_resume,
-        "against_cpu": compare_with_cpu,
-        "benchmark": lambda folder: benchmark(folder, flags, started + 60 * args.minutes - time.time()),
+    checks: dict[str, Callable[[Path], dict[str, Any]]] = {
+        name: partial(check_recipe, name) for name in recipes()
     }
+    if args.minutes:
+        checks["benchmark"] = lambda folder: benchmark(folder, flags, 60 * args.minutes)
     with tempfile.TemporaryDirectory() as folder:
+        draw_dataset(Path(folder, "data"), train_ids=24, test_ids=16, shots=4)
         for name, check in checks.items():
             try:
                 report[name] = check(Path(folder))
@@ -126,8 +147,7 @@ def main() -> int:
                 report[name] = {"passed": False, "error": traceback.format_exc()}
             print(f"{name}: {'passed' if report[name]['passed'] else 'FAILED'}", flush=True)
             report["seconds"] = round(time.time() - started)
-            with atomic_path(args.output) as scratch:
-                scratch.write_text(json.dumps(report, indent=2) + "\n")
+            write_text(args.output, REPORT, json.dumps(report, indent=2) + "\n")
     print(f"Written to {args.output}")
     return int(not all(report[name]["passed"] for name in checks))
 

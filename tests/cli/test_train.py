@@ -1,6 +1,7 @@
 import multiprocessing
 import re
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,13 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.support import assert_same_weights, path_from_environment, results, saved, scoring, training
+from torchreid_msga import MSGADataManager
 from torchreid_msga.data.synthetic import draw_dataset
 from torchreid_msga.experiment import Experiment
+from torchreid_msga.models import HEADS
+from torchreid_msga.models.heads.base import Pooled
+from torchreid_msga.models.interface import Map
+from torchreid_msga.progress import progress
 
 
 def test_a_run_leaves_torchreids_files_and_lines(trained_run):
@@ -141,3 +147,71 @@ def test_osnet_reproduces_the_model_zoo_on_market(command):
     root, weights = path_from_environment("MSGA_DATA_ROOT"), path_from_environment("MSGA_OSNET_WEIGHTS")
     out = command("test", "--root", root, "model.name", "osnet_x0_25", "model.load_weights", weights).out
     assert "mAP: 74.9%" in out and "Rank-1  : 91.2%" in out
+
+
+def test_a_new_head_needs_only_its_line_in_the_registry(command, people, monkeypatch):
+    @dataclass(frozen=True)
+    class MeanHead(HEADS["global"]):
+        needs_targets = True
+
+        def pool(self, layers, tokens):
+            return Pooled(tokens.nodes().mean(dim=1))
+
+        def losses(self, outputs, targets):
+            return {"loss_m": (outputs.embedding[:, 0] - targets.visible.mean(dim=(1, 2))).square().mean()}
+
+        def maps(self, pooled):
+            return {"my map": Map(torch.ones(4, 2), "heat")}
+
+    monkeypatch.setitem(HEADS, "mean", MeanHead)
+    assert (
+        "loss_m"
+        in command(*training(people, "run", "msga.head", "mean", "msga.occluded", 0.5)).succeeds().out
+    )
+    command("explain", "run/model/model.pth.tar-2", next((people / "query").iterdir())).succeeds()
+    assert "my map" in Path("explain/explain.html").read_text("utf-8")
+
+
+def test_the_saved_model_is_the_average_blended_back_and_training_goes_on_unaveraged(command, people):
+    command(*training(people, "start", "train.lr", 0, "train.max_epoch", 1)).succeeds()
+    command(*training(people, "plain")).succeeds()
+    command(*training(people, "blended", "train.start_share", 0.25)).succeeds()
+    both = ("train.start_share", 0.25, "train.average_epochs", 1)
+    command(*training(people, "averaged", *both)).succeeds()
+    command(*training(people, "resumed", "model.resume", "averaged/model/model.pth.tar-1")).succeeds()
+    key, (plain, blended, averaged) = (
+        "backbone.blocks.2.mlp.fc1.weight",
+        map(saved, ("plain", "blended", "averaged")),
+    )
+    start = saved("start", 1)["state_dict"][key]
+    torch.testing.assert_close(
+        blended["state_dict"][key], plain["state_dict"][key].lerp(start, 0.25), rtol=0, atol=1e-7
+    )
+    assert torch.equal(averaged["average"]["unaveraged"][key], plain["state_dict"][key])
+    assert (averaged["state_dict"][key] - start).norm() < 0.98 * (blended["state_dict"][key] - start).norm()
+    assert_same_weights(saved("resumed"), averaged)
+
+
+def test_a_teacher_draws_the_model_towards_itself(command, people, part_model):
+    words = (
+        "loss.distillation.teacher",
+        part_model,
+        "data.height",
+        96,
+        "train.seed",
+        3,
+    )
+    for weight in (0, 30):
+        command(
+            *training(people, str(weight), *words, "loss.distillation.weight", weight, "train.max_epoch", 4)
+        ).succeeds()
+    assert saved("30", 4)["history"][-1]["loss_d"] < 0.9 * saved("0", 4)["history"][-1]["loss_d"]
+
+
+def test_a_library_call_logs_and_shows_no_bar_off_a_terminal(people, caplog, capsys, monkeypatch):
+    with caplog.at_level("INFO"):
+        MSGADataManager(str(people), "folder", batch_size_train=8, use_gpu=False)
+    assert "=> Training on 48 images" in caplog.text and "=>" not in capsys.readouterr().out
+    assert progress([], "").disable
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert not progress([], "").disable

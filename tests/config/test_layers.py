@@ -1,9 +1,14 @@
+from dataclasses import fields
+
 import pytest
 import yaml
 
 from tests.support import ROOT, path_from_environment
-from torchreid_msga.config import DEFAULTS, Overrides, flatten, recipes
+from torchreid_msga.config import DEFAULTS, Overrides, Rule, flatten, keys_with, recipes
 from torchreid_msga.experiment import resolve
+from torchreid_msga.models import HEADS
+from torchreid_msga.models.backbone import BackboneOptions
+from torchreid_msga.models.graph import GraphOptions
 
 
 def settings(*args, **flags):
@@ -57,3 +62,28 @@ def test_upstreams_defaults_and_configs_mean_the_same_here():
     assert flatten(names["get_default_config"]()).items() <= DEFAULTS.items()
     for path in (upstream / "configs").glob("*.yaml"):
         assert flatten(yaml.safe_load(path.read_text())).items() <= settings(path).items()
+
+
+def test_a_model_name_alone_gives_the_papers_recipe():
+    alone, recipe = settings(words=["model.name", "msga_vit_base"]), settings("occluded_duke")
+    assert all(alone[key] == recipe[key] for key in alone if key.startswith(("train.", "loss.", "sampler.")))
+    assert settings(words=["model.name", "msga_vit_base", "train.optim", "adam"])["train.lr"] == 0.0003
+
+
+def test_the_models_own_defaults_are_the_schemas():
+    """The models' folder stands alone, so it cannot read them there."""
+    own = {
+        field.name: field.default
+        for kind in (BackboneOptions, GraphOptions, *HEADS.values())
+        for field in fields(kind)
+    }
+    keys = {key.removeprefix("msga.") for key in keys_with(Rule.OPTION, Rule.FIXED)} - {"backbone", "head"}
+    assert {key: own[key] for key in keys} == {key: DEFAULTS[f"msga.{key}"] for key in keys}
+
+
+def test_own_sets_add_up_over_files_and_flags(tmp_path):
+    (tmp_path / "base.yaml").write_text("data: {sets: {a: {path: x, pattern: '{identity}.png'}}}")
+    (tmp_path / "mine.yaml").write_text("_BASE_: base.yaml\ndata: {sets: {c: z}}")
+    config = settings(tmp_path / "mine.yaml", sources=["a", "b=y.csv", "train.lr", "1"])
+    assert config["data.sets"] == {"a": {"path": "x", "pattern": "{identity}.png"}, "b": "y.csv", "c": "z"}
+    assert config["data.targets"] == ["a", "b"] and config["train.lr"] == 1

@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -119,3 +120,13 @@ def test_unreadable_names_each_bad_file_once_and_in_order(tmp_path):
     first, second = unreadable(paths + paths)
     assert str(paths[3]) in first
     assert str(paths[140]) in second
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (8, 8, 3)])
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_twelve_bits_in_a_16_bit_file_are_refused_and_sixteen_are_read(tmp_path, shape, name):
+    cv2.imwrite(tmp_path / name, np.full(shape, 4000, np.uint16))
+    with pytest.raises(UserError, match="14 bits or fewer"):
+        read_image(tmp_path / name)
+    cv2.imwrite(tmp_path / name, np.full(shape, 200 * 257, np.uint16))
+    assert read_image(tmp_path / name).getpixel((0, 0)) == (200, 200, 200)

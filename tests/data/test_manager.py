@@ -96,3 +96,13 @@ def test_torchreids_samplers_get_an_exact_length_and_a_seeded_order(people, samp
 
 def test_our_data_sets_are_registered():
     assert all(image_datasets()[name] is dataset for name, dataset in DATASETS.items())
+
+
+def test_the_seed_alone_decides_the_first_batch(people):
+    def first(seed, global_seed):
+        torch.manual_seed(global_seed)
+        return next(iter(manager(people, seed=seed).train_loader))
+
+    assert (
+        torch.equal(first(1, 5)["img"], first(1, 6)["img"]) and first(1, 5)["impath"] != first(2, 5)["impath"]
+    )

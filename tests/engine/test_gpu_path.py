@@ -1,16 +1,21 @@
 """What a GPU runs, guarded on any machine."""
 
+import shutil
+
 import pytest
 import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.utils import counters
 
-from tests.support import small_model
+from tests.support import Operations, small_model
 from torchreid_msga import MSGADataManager
+from torchreid_msga.data.loaders import DeviceLoader
 from torchreid_msga.data.transforms.standard import TRANSFORMS
 from torchreid_msga.engine.losses import Objective
 from torchreid_msga.engine.optimizer import build_optimizer
 from torchreid_msga.engine.step import Step
-from torchreid_msga.runtime import Runtime
+from torchreid_msga.runtime import Runtime, compile_or_eager
 
 CPU, COMPILE = torch.device("cpu"), torch.compile
 
@@ -98,6 +103,40 @@ def test_a_step_on_the_meta_device_meets_no_cpu_tensor_and_reads_no_value(people
     step = Step(
         Runtime(model, meta), build_optimizer(model, "muon" if best else "sgd"), Objective(contrastive=best)
     )
-    step(next(iter(data.train_loader)), views=3)
+    with Operations() as operations:
+        step(next(iter(data.train_loader)), views=3)
+    assert operations.counts.total() < (3500 if best else 1800)
     assert all(value.is_meta for value in step.pending[0].values())
     assert all(parameter.grad.is_meta for parameter in model.parameters())
+
+
+def test_a_failure_to_compile_the_backward_pass_is_caught_too(backend, caplog):
+    def no_compiler(graph, inputs):
+        raise RuntimeError("no working compiler")
+
+    backend(aot_autograd(fw_compiler=lambda graph, _: make_boxed_func(graph), bw_compiler=no_compiler))
+    model = small_model(depth=1, layers=0)
+    Runtime(model, CPU, compile=True).forward(torch.randn(2, 3, 64, 32)).logits[0].sum().backward()
+    assert "runs eagerly" in caplog.text and model.backbone.pos_embed.grad is not None
+
+
+def test_each_of_many_runs_in_one_process_compiles(backend, caplog):
+    backend("eager")
+    for width in range(1, 12):
+        compile_or_eager(torch.nn.Linear(width, 1))(torch.ones(width))
+    assert counters["stats"]["unique_graphs"] == 11 and "eagerly" not in caplog.text
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
+def test_inductor_compiles_the_part_model(backend, caplog):
+    model = small_model(depth=1, layers=0, parts=2, part_visibility=True, drop_path=0.0)
+    images = torch.randn(4, 3, 64, 32)
+    compiled, eager = (Runtime(model, CPU, compile=on).forward(images) for on in (True, False))
+    torch.testing.assert_close(compiled.embedding, eager.embedding, rtol=1e-3, atol=1e-4)
+    compiled.logits[0].sum().backward()
+    assert counters["stats"]["unique_graphs"] == 1 and "eagerly" not in caplog.text
+
+
+def test_workers_follow_the_device():
+    loaders = (DeviceLoader([], torch.device(device), workers=-1).loader for device in ("cpu", "meta"))
+    assert [loader.num_workers > 0 for loader in loaders] == [False, True]

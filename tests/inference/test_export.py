@@ -1,3 +1,7 @@
+import sys
+from importlib.util import find_spec
+
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -43,21 +47,32 @@ def run_like_a_tracker(path, files):
     [
         {"layers": 2, "literal": True, "heads": 4, "stride": 11, "num_cameras": 3},
         {"layers": 0, "parts": 4, "preprocessing": Preprocessing(80, 48, (0.5, 0.5, 0.5), (0.5, 0.4, 0.3))},
+        {"layers": 0, "parts": 2, "backbone": "vit_small_patch14_reg4_dinov2", "stride": 14},
         None,
     ],
-    ids=["literal", "parts_with_own_size_and_statistics", "osnet"],
+    ids=["literal", "parts_with_own_size_and_statistics", "registers", "osnet"],
 )
-def test_the_file_gives_the_extractors_features(tmp_path, crops, shallow, options):
+def test_the_file_gives_the_extractors_features(tmp_path, crops, shallow, monkeypatch, options):
     path, name = tmp_path / "model.pth", None if options else "osnet_x0_25"
     write_checkpoint(path, **options) if options else write_osnet(path)
     export_onnx(path, output := tmp_path / "out" / "m.onnx", model_name=name)
     files = sorted(crops.iterdir())[:5]
     np.testing.assert_allclose(
-        run_like_a_tracker(output, files), Extractor(path, "cpu", name)(files), atol=1e-4
+        run_like_a_tracker(output, files), Extractor(path, "cpu", name, precision="fp32")(files), atol=1e-4
     )
     assert list(output.parent.iterdir()) == [output]
     assert b".py" not in output.read_bytes()
     onnx.checker.check_model(output)
+    size = Extractor(output).preprocessing
+    images = size.normalize(size.resize(map(read_image, files))).numpy()
+    (opencv := cv2.dnn.readNetFromONNX(str(output))).setInput(images)
+    np.testing.assert_allclose(opencv.forward(), Extractor(output)(files), atol=1e-3)
+    if find_spec("openvino"):
+        monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # or the import would report itself
+        import openvino
+
+        compiled = openvino.Core().compile_model(output, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        np.testing.assert_allclose(compiled(images)[0], Extractor(output)(files), atol=1e-3)
     assert "Shape" not in {node.op_type for node in onnx.load(output).graph.node}
 
 
@@ -72,6 +87,7 @@ def test_int8_is_close_and_independent_of_the_batch(tmp_path, crops, shallow, op
     assert (features * Extractor(path, "cpu")(files)).sum(1).min() > 0.999
     np.testing.assert_allclose(run_like_a_tracker(output, files[4:5]), features[4:5], atol=1e-5)
     assert [node.op_type for node in onnx.load(output).graph.node].count("MatMulIntegerToFloat") == products
+    assert "Shape" not in {node.op_type for node in onnx.load(output).graph.node}
 
 
 def test_quantised_weights_cannot_saturate_16_bits():

@@ -8,9 +8,11 @@ from torchvision import transforms
 
 from tests.inference.support import write_checkpoint, write_osnet
 from torchreid_msga.checkpoint import load_model
+from torchreid_msga.data.images import read_image
 from torchreid_msga.data.preprocessing import Preprocessing
+from torchreid_msga.data.synthetic import drawn_people
 from torchreid_msga.errors import UserError
-from torchreid_msga.inference import Extractor
+from torchreid_msga.inference import Extractor, packing
 from torchreid_msga.inference import extractor as module
 
 FRAME = np.random.default_rng(0).integers(256, size=(90, 120, 3), dtype=np.uint8)
@@ -175,3 +177,53 @@ def test_the_fingerprint_is_the_one_that_stored_indexes_hold(checkpoint, tmp_pat
         value.fill_(number)
     torch.save(contents, tmp_path / "counted")
     assert Extractor(tmp_path / "counted", "cpu").fingerprint[:16] == "99cd2a7451611e8a"
+
+
+def test_bgr_and_bgra_frames_give_the_features_of_rgb(extractor, checkpoint):
+    boxes, bgr = [[10, 20, 40, 80]], FRAME[..., ::-1].copy()
+    bgra, expected = np.dstack([bgr, np.full(FRAME.shape[:2], 255, np.uint8)]), extractor(FRAME, boxes)
+    for frame in (bgr, bgra):
+        assert_same(Extractor(checkpoint, "cpu", bgr=True)(frame, boxes), expected)
+        assert_same(extractor.get_features(np.array(boxes), frame), expected)
+        assert_same(extractor(frame[..., ::-1], boxes), expected)
+    with pytest.raises(UserError, match="flipped BGRA"):
+        extractor(bgra[..., ::-1].copy(), boxes)
+
+
+def test_an_empty_box_can_be_marked_and_costs_the_others_nothing(extractor):
+    boxes = [[200, 0, 250, 50], [10, 20, 40, 80], [5, 5, 5, np.nan]]
+    found = extractor.describe(FRAME, boxes, empty="mark")
+    assert (
+        found.valid.tolist() == [False, True, False]
+        and not found.features[::2].any()
+        and found.visibility is None
+    )
+    assert_same(found.features[1:2], extractor(FRAME, boxes[1]))
+    for_tracker = extractor.get_features(boxes, FRAME)
+    assert np.allclose(np.linalg.norm(for_tracker, axis=1), 1) and abs(for_tracker[0] @ for_tracker[2]) < 0.7
+
+
+@pytest.mark.parametrize("instructions", [True, False])
+def test_the_default_on_a_cpu_is_packed_and_within_a_cosine_of_fp32(
+    tmp_path, crops, monkeypatch, instructions
+):
+    if instructions and not torch.cpu.get_capabilities().get("avx512_bf16"):
+        pytest.skip("this CPU has no bf16 instructions")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": instructions})
+    path = write_checkpoint(tmp_path / "m.pth", backbone="vit_tiny_patch16_224", depth=3, layers=0, parts=4)
+    exact, files = Extractor(path, "cpu", precision="fp32"), sorted(crops.iterdir())
+    for limit in (0.999, 1.1):
+        monkeypatch.setattr(packing, "LEAST_COSINE", limit)
+        fast = Extractor(path, "cpu")
+        assert (fast(files) * exact(files)).sum(
+            axis=1
+        ).min() > 0.999 and fast.fingerprint == exact.fingerprint
+        runtime = fast.network._eager
+        assert runtime.dtype == (torch.bfloat16 if instructions and limit < 1 else torch.float32)
+        assert any(isinstance(layer, packing.PackedLinear) for layer in runtime.network.modules())
+
+
+def test_a_large_jpeg_is_decoded_small_and_gives_the_same_feature(extractor, tmp_path):
+    drawn_people(1)[0].resize((1500, 3000)).save(path := tmp_path / "large.jpg")
+    assert read_image(path, at_least=(64, 128)).size == (188, 375)
+    assert (extractor(path) * extractor(Image.open(path))).sum() > 0.9999

@@ -97,7 +97,7 @@ def test_models_without_a_graph_get_heat_maps_alone(scored, tmp_path, model):
     run = scored(model(), rerank=True)
     history, views = (
         [{"epoch": 1, "images": 8, "loss": 2.0, "acc": 5.0}],
-        Views(("random_patch",), three=False),
+        Views(),
     )
     text = read(run.report(tmp_path, history=history, views=views)).body.text
     assert "heat map" in text and "re-ranked" in text and "no validation" in text

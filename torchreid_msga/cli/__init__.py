@@ -8,7 +8,7 @@ from importlib.metadata import version
 from .. import distributed
 from ..errors import explained
 from ..log import printed
-from . import data, inference, report, train
+from . import data, inference, report, tracks, train
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('torchreid-msga')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (train, data, inference, report):
+    for module in (train, data, inference, tracks, report):
         module.add_commands(commands)
     args, rest = parser.parse_known_args(argv)
     if rest and (not hasattr(args, "words") or any(word.startswith("--") for word in rest)):

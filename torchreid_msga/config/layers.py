@@ -4,8 +4,8 @@ from copy import deepcopy
 
 from ..errors import UserError
 from .keys import DEFAULTS, PAPER_DEFAULTS, Config, keys_with
-from .overrides import stacked
 from .schema import Rule
+from .sources import stacked
 
 MSGA_KEYS = keys_with(Rule.OPTION, Rule.FIXED, Rule.MSGA)
 

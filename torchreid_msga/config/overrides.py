@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import UserError, check_name
 from .keys import DEFAULTS, Config, convert
-from .sources import read_config
+from .sources import read_config, stacked
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,3 @@ def named_sets(names: Iterable[str], sets: dict[str, Any]) -> list[str]:
             raise UserError(f"The data set '{name}' is given twice, as {sets[name]} and {path}. Rename one.")
         bare.append(name)
     return list(dict.fromkeys(bare))
-
-
-def stacked(below: Config, above: Config) -> Config:
-    """`above` overrides `below`, but adds to its own sets."""
-    both = "data.sets" in below and "data.sets" in above
-    return below | above | ({"data.sets": below["data.sets"] | above["data.sets"]} if both else {})

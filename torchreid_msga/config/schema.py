@@ -169,6 +169,7 @@ class Train(Section):
     warmup_epochs: A[Amount, METHOD] = 5.0  # (+) of warmup_cosine; at most half of the run
     small_share: A[Share, MSGA, METHOD] = 0.0  # (+) progressive resizing: the share of epochs at 2/3 size
     average_epochs: A[Amount, METHOD] = 0.0  # (+) use the weights' moving average over about this long
+    start_share: A[BelowOne, MSGA, METHOD] = 0.0  # (+) blend the backbone this far back to where it started
     stepsize: A[Counts, METHOD] = [20]
     gamma: A[Amount, METHOD] = 0.1
     print_freq: Count = 20

@@ -35,6 +35,12 @@ def nest(config: Config) -> dict[str, Any]:
     return tree
 
 
+def stacked(below: Config, above: Config) -> Config:
+    """`above` overrides `below`, but adds to its own sets."""
+    both = all(isinstance(layer.get("data.sets"), dict) for layer in (below, above))
+    return below | above | ({"data.sets": below["data.sets"] | above["data.sets"]} if both else {})
+
+
 def as_yaml(config: Config) -> str:
     """The settings as a file that `--config-file` reads."""
     return yaml.safe_dump(
@@ -64,4 +70,5 @@ def read_config(source: str, folder: Path = Path(), reading: tuple[Path, ...] = 
     if not (tree and isinstance(tree, dict)):
         raise UserError(f"{path} holds no settings. Write them as sections with `key: value` lines.")
     base = tree.pop("_BASE_", None)
-    return (read_config(str(base), path.parent, (*reading, path.resolve())) if base else {}) | flatten(tree)
+    below = read_config(str(base), path.parent, (*reading, path.resolve())) if base else {}
+    return stacked(below, flatten(tree))

@@ -1,6 +1,9 @@
 """MOTChallenge's text format, and its folders of frames."""
 
+import io
 import re
+from array import array
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +18,6 @@ class MotRows(NamedTuple):
     """A file's rows: frame, id, left, top, width, height and whatever follows. Pixels count from 1."""
 
     values: np.ndarray  # [N, 6 or more]
-    lines: list[str]  # as they were written
 
     @property
     def frames(self) -> np.ndarray:
@@ -32,47 +34,58 @@ class MotRows(NamedTuple):
         return np.hstack([corner, corner + self.values[:, 4:6]])
 
 
-def read_mot(path: Path) -> MotRows:
-    """Any row that is not such a row is an error."""
+def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The number and the cells of each line that is not blank."""
     try:
-        with open_file(path) as file:
-            text = file.read().decode("utf-8-sig")
+        with io.TextIOWrapper(open_file(path), "utf-8-sig") as file:
+            for number, raw in enumerate(file, 1):
+                if line := raw.strip().rstrip(", "):
+                    yield number, line.split("," if "," in line else None)
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", "it is not UTF-8 text")
         raise UserError(f"Cannot read {path}: {cause}. Give a MOTChallenge text file.") from error
-    numbered = [
-        (n, line) for n, raw in enumerate(text.splitlines(), 1) if (line := raw.strip().rstrip(",").strip())
-    ]
-    if not numbered:
-        raise UserError(f"{path} has no rows. Give a MOTChallenge text file.")
-    values = np.empty((len(numbered), max(6, len(_cells(numbered[0][1])))))
 
-    def refuse(row: int, why: str) -> UserError:
+
+def read_mot(path: Path) -> MotRows:
+    """Any row that is not such a row, or repeats an id within a frame, is an error."""
+
+    def refuse(line: int, why: str) -> UserError:
         return UserError(
-            f"{path}, line {numbered[row][0]}: {why}. Each row must be frame, id, left, top, width, height, "
-            "... with commas between them and no header."
+            f"{path}, line {line}: {why}. Each row must be frame, id, left, top, width, height, ... "
+            "with commas between them and no header."
         )
 
-    for row, (_, line) in enumerate(numbered):
-        if len(cells := _cells(line)) != values.shape[1]:
-            raise refuse(row, f"it has {len(cells)} values, not {values.shape[1]}")
+    numbers, lines, width = array("d"), array("q"), 0
+    for line, cells in _lines(path):
+        if len(cells) != (width := width or max(6, len(cells))):
+            raise refuse(line, f"it has {len(cells)} values, not {width}")
         try:
-            values[row] = cells
+            numbers.extend(map(float, cells))
         except ValueError:
-            raise refuse(row, "not every value is a number") from None
+            raise refuse(line, "not every value is a number") from None
+        lines.append(line)
+    if not lines:
+        raise UserError(f"{path} has no rows. Give a MOTChallenge text file.")
+    values = np.frombuffer(numbers).reshape(-1, width)
     labels = np.nan_to_num(values[:, :2], nan=0.5, posinf=0.5, neginf=0.5)
+    order, repeated = np.lexsort(labels.T), np.zeros(len(values), bool)
+    repeated[order[1:]] = (labels[order[1:]] == labels[order[:-1]]).all(1)
     for wrong, why in (
-        (~np.isfinite(values[:, 2:6]).all(1) | (values[:, 4:6] < 0).any(1), "its box has no valid size"),
-        (((labels % 1 != 0) | (abs(labels) > 2**53)).any(1), "frame and id must be whole numbers"),
+        (~np.isfinite(values[:, 2:6]).all(1), "its box is not finite"),
+        (((labels % 1 != 0) | (abs(labels) >= 2**31)).any(1), "frame and id must be whole numbers"),
         (labels[:, 0] < 1, "frames count from 1"),
+        (labels[:, 1] < 0, "it has no id, as in a detector's output"),
+        (repeated, "its id stands twice in this frame"),
     ):
         if wrong.any():
-            raise refuse(int(wrong.argmax()), why)
-    return MotRows(values, [line for _, line in numbered])
+            raise refuse(lines[wrong.argmax()], why)
+    return MotRows(values)
 
 
-def _cells(line: str) -> list[str]:
-    return line.split("," if "," in line else None)
+def relabelled(path: Path, ids: Iterable[int]) -> Iterator[str]:
+    """The file's rows with these ids, and all else as it was written."""
+    for (_, cells), new in zip(_lines(path), ids, strict=True):
+        yield ",".join([cells[0], str(new), *cells[2:]]) + "\n"
 
 
 def frame_files(folder: Path) -> dict[int, Path]:

@@ -49,7 +49,7 @@ class ReIDEngine(Engine):
         objective: by default the paper's losses, or the identity loss for a model built for "softmax".
         precision, compile: see `Runtime`.
         grad_checkpointing: by default, on if the GPU's free memory needs it.
-        average_epochs: if above 0, the model is the moving average of its weights over about so long.
+        average_epochs, start_share: see `WeightAverage`. With both at 0 nothing is averaged.
         keep: how many of the newest checkpoints to keep.
         model_name, config: stored in checkpoints. An MSGA model knows its own name.
         config_file: where `config` came from. That file is not replaced.
@@ -70,6 +70,7 @@ class ReIDEngine(Engine):
         compile: bool | None = None,
         grad_checkpointing: bool | None = None,
         average_epochs: float = 0.0,
+        start_share: float = 0.0,
         keep: int = 3,
         model_name: str | None = None,
         config: Config | None = None,
@@ -86,8 +87,10 @@ class ReIDEngine(Engine):
                 self.runtime, optimizer, objective or Objective(self.runtime.model.loss), distillation
             )
         self.average = None
-        if average_epochs and self.train_loader is not None:
-            self.average = WeightAverage(self.model, average_epochs * len(self.train_loader))
+        if (average_epochs or start_share) and self.train_loader is not None:
+            self.average = WeightAverage(
+                self.runtime.model, average_epochs * len(self.train_loader), start_share
+            )
         self.keep, self.config, self.config_file, self.on_test = keep, config or {}, config_file, on_test
         self.grad_checkpointing, self.score_first = grad_checkpointing, score_first
         self.history: list[dict[str, float]] = []
@@ -102,7 +105,7 @@ class ReIDEngine(Engine):
         self.resumed, self.history = checkpoint.path, checkpoint.history
         self.before = checkpoint.contents.get("before", {})
         if self.average:
-            self.average.restore(checkpoint.contents.get("unaveraged"))
+            self.average.load_state_dict(checkpoint.contents.get("average"))
         log.info(f'Resumed from "{checkpoint.path}" after epoch {self.resumed_epoch}')
 
     @printed(unless_handled=True)
@@ -189,11 +192,11 @@ class ReIDEngine(Engine):
         self.collected: list[dict[str, Tensor]] = []
         self.train_loader.set_epoch(self.epoch)
         if self.average:
-            self.average.swap()
+            self.average.begin_epoch()
         super().train(print_freq, fixbase_epoch, open_layers)
         self.step.check_weights()
         if self.average:
-            self.average.swap()
+            self.average.end_epoch()
         means = {
             name: torch.cat([part[name] for part in self.collected]).mean().item()
             for name in self.collected[0]
@@ -229,7 +232,7 @@ class ReIDEngine(Engine):
             "config": self.config,
             "history": self.history,
             "before": self.before,
-            "unaveraged": self.average and self.average.other,
+            "average": self.average and self.average.state_dict(),
             "optimizer_name": type(self.optimizer).__name__,
             "scheduler": self.scheduler and self.scheduler.state_dict(),
             "random": random_state(self.runtime.device),

@@ -171,7 +171,7 @@ class Experiment:
             precision=config["train.precision"],
             compile=SWITCH[config["train.compile"]],
             grad_checkpointing=SWITCH[config["train.grad_checkpointing"]],
-            average_epochs=config["train.average_epochs"],
+            **self._take("train", "average_epochs", "start_share"),
             keep=config["train.keep_checkpoints"],
             config=config,
             config_file=self.config_file,

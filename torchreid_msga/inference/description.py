@@ -41,9 +41,14 @@ class Description:
     def _nodes(self) -> np.ndarray:
         return self.features.reshape(len(self), 1 + self.parts, self.features.shape[1] // (1 + self.parts))
 
-    def pooled(self) -> np.ndarray:
-        """One feature [D] for images of one person. Each part comes from the images that show it."""
-        nodes = self._nodes()
+    def pooled(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """One feature [D] for images of one person. Each part comes from the images that show it.
+
+        `weights` [N] from 0 to 1 are any further knowledge of how clear each image is.
+        """
+        nodes = (
+            self._nodes() if weights is None else self._nodes() * (LEAST_WEIGHT + weights[:, None, None] ** 2)
+        )
         if self.part_visibility is not None:
             shares = np.c_[self.part_visibility.mean(axis=1), self.part_visibility]
             nodes = nodes * (LEAST_WEIGHT + shares[..., None] ** 2)

@@ -20,8 +20,8 @@ def data_url(picture: Image.Image, lossless: bool = False) -> str:
     return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def write_page(path: Path, **values: Any) -> Path:
-    """Write `path` from the template of the same name. All `values` are escaped."""
+def write_page(path: Path, template: str = "", **values: Any) -> Path:
+    """Write `path` from a `template`, by default of the same name. All `values` are escaped."""
     import jinja2
 
     templates = jinja2.Environment(
@@ -38,6 +38,6 @@ def write_page(path: Path, **values: Any) -> Path:
         "rate": lambda share: f"{100 * share:g}%",
         "number": "{:,}".format,
     }
-    text = templates.get_template(path.name).render(values)
+    text = templates.get_template(template or path.name).render(values)
     write_text(path, PAGE, text)
     return path

@@ -14,7 +14,7 @@ from ..images import read_image
 from .listing import LabelledImage
 
 THUMBNAIL = (8, 16)
-NEAR = 0.95  # the least correlation of two near-copies' thumbnails
+NEAR = 0.9  # thumbnails of a track's neighbouring crops correlate about 0.96, and of two cameras' under 0.85
 
 
 def short_hash(data: bytes) -> int:

@@ -1,0 +1,194 @@
+"""Visibility, thresholds, `link` and `group`, on drawn people."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support import results, scoring, training
+from torchreid_msga import Extractor
+from torchreid_msga.data.synthetic import drawn_people
+from torchreid_msga.inference import Gallery
+
+PEOPLE = [person for number, person in enumerate(drawn_people(20)) if number % 4 != 3]  # the unoccluded ones
+
+
+@pytest.fixture
+def model(part_model):
+    return part_model
+
+
+def shot(person, rng):
+    """As in a video: the same picture, with other noise and light."""
+    pixels = np.asarray(PEOPLE[person]) * rng.uniform(0.9, 1.1) + rng.normal(0, 6, (128, 64, 3))
+    return np.roll(pixels.clip(0, 255).astype(np.uint8), rng.integers(-2, 3, 2), (0, 1))
+
+
+@pytest.fixture
+def crops(command):
+    """crops/N-M.jpg is shot M of person N."""
+    Path("crops").mkdir()
+    rng = np.random.default_rng(0)
+    for person in range(10):
+        for number in range(4):
+            Image.fromarray(shot(person, rng)).save(f"crops/{person}-{number}.jpg")
+    return Path("crops")
+
+
+def test_visibility_falls_for_the_hidden_parts(model):
+    extractor, whole = Extractor(model, "cpu"), np.stack([np.asarray(person) for person in PEOPLE])
+    hidden = whole.copy()
+    hidden[:, 64:] = (40, 90, 160)
+    clear, covered = extractor.describe(whole), extractor.describe(hidden)
+    assert (
+        covered.visibility.mean() < clear.visibility.mean()
+        and 0 <= covered.visibility.min() < clear.visibility.max() <= 1
+    )
+    drop = (clear.part_visibility - covered.part_visibility).mean(axis=0)
+    assert drop[3] > drop[0] and clear.part_features.shape == (15, 4, 64)
+    np.testing.assert_allclose(np.linalg.norm(clear.part_features, axis=2), 1, atol=1e-5)
+
+
+def test_embed_the_index_and_an_export_hold_the_same_visibility(command, model, crops):
+    command("index", model, crops).succeeds()
+    (crops / "0-0.jpg").rename(crops / "moved.jpg")
+    command("index", model, crops).succeeds()
+    command("embed", model, crops).succeeds()
+    command("export", model, "--visibility", "--pixels", "unit").succeeds()
+    gallery, embedded = Gallery("gallery.db"), np.load("features.npz")
+    order = [list(embedded["paths"]).index(f"crops/{name}") for name in gallery.names]
+    np.testing.assert_allclose(gallery.visibility, embedded["visibility"][order], atol=1e-5)
+    exported = Extractor("model.onnx").describe(embedded["paths"])
+    for name in ("features", "part_visibility"):
+        np.testing.assert_allclose(getattr(exported, name), embedded[name], atol=1e-4)
+
+
+def test_pages_show_visibility_parts_and_agreement_and_results_hold_the_threshold(
+    command, model, crops, people
+):
+    command("explain", model, crops / "0-0.jpg", crops / "1-0.jpg").succeeds()
+    shutil.copytree(people / "train", "all")
+    command(*scoring("all", model, "test.report", True)).succeeds()
+    for page in ("explain/explain.html", "log/report.html"):
+        assert all(
+            text in Path(page).read_text("utf-8")
+            for text in ("% in sight", ">visibility<", ">parts<", "Which parts agree")
+        )
+    page = Path("log/report.html").read_text("utf-8")
+    assert f"{results()['folder']['threshold']['cosine']:.4f}" in page and "ameras unknown" not in page
+
+
+@pytest.mark.parametrize("threshold", ["auto", 0.85])
+def test_a_stranger_gets_no_match_and_a_folder_can_be_one_query(command, model, crops, threshold):
+    command("index", model, crops).succeeds()
+    rng = np.random.default_rng(1)
+    for person in range(15):
+        Path(f"asked/{person:02}").mkdir(parents=True)
+        for number in range(2):
+            Image.fromarray(shot(person, rng)).save(f"asked/{person:02}/{number}.jpg")
+    words = ("search", "gallery.db", "asked", "--pool", "--threshold", threshold)
+    found = json.loads(command(*words, "--format", "json", "--picture", "a.png").succeeds().out)
+    assert [Path(record["matches"][0]["path"]).name[0] for record in found[:10]] == list("0123456789")
+    assert sum(not record["matches"] for record in found[10:]) >= 4
+    assert "no match" in command(*words).out and '"","",""' in command(*words, "--format", "csv").out
+    command(*words[:-1], 7).refuses("threshold")
+
+
+def test_group_sorts_crops_into_a_table_that_train_reads(command, model, crops, people):
+    Image.fromarray(shot(12, np.random.default_rng(0))).save(crops / "=alone.jpg")
+    assert (
+        "10 people, and 1 images"
+        in command("group", model, crops, "--output", "crops/groups.csv").succeeds().out
+    )
+    with Path("crops/groups.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert len({(row["path"][2], row["identity"]) for row in rows}) == 11 and rows[-1] == {
+        "path": "./=alone.jpg",
+        "identity": "-1",
+    }
+    assert Path("crops/groups.html").read_text("utf-8").count("4 images</figcaption>") == 10
+    command(*training(people, "run", "data.sources", "found=crops/groups.csv", "-t", "folder")).succeeds()
+
+    Path("crops/groups.csv").write_text("path,identity\n./0-0.jpg,mended by hand\n")
+    command("group", model, crops, "--output", "crops/groups.csv").refuses("groups.csv exists")
+
+
+@pytest.fixture
+def scene(command):
+    """Four lanes.
+
+    Person 0 is lost and found, track 3 jumps from person 2 to 4, and person 1 has a twin in view.
+    """
+    stretches = [
+        (1, 0, 0, 1, 30),
+        (7, 0, 0, 45, 72),
+        (2, 1, 1, 1, 72),
+        (5, 1, 3, 20, 60),
+        (3, 2, 2, 1, 38),
+        (3, 4, 2, 41, 72),
+    ]
+    Path("frames").mkdir()
+    rng, lines, video = (
+        np.random.default_rng(0),
+        [],
+        cv2.VideoWriter("video.avi", cv2.VideoWriter_fourcc(*"MJPG"), 25, (400, 144)),
+    )
+    for number in range(1, 73):
+        frame = np.full((144, 400, 3), 120, np.uint8)
+        for track, person, lane, first, last in stretches:
+            if first <= number <= last:
+                frame[8:136, 100 * lane + 10 : 100 * lane + 74] = shot(person, rng)
+                lines.append(f"{number},{track},{100 * lane + 11}.00,9,64,128,0.93,-1,-1,-1")
+        Image.fromarray(frame).save(f"frames/{number}.jpg")
+        video.write(frame[..., ::-1].copy())
+    video.release()
+    Path("tracks.txt").write_text("\n".join(lines) + "\n")
+    return lines
+
+
+@pytest.mark.parametrize("source", ["frames", "video.avi"])
+def test_link_joins_one_person_splits_a_jump_and_never_joins_two_who_are_seen_at_once(
+    command, model, scene, source
+):
+    def expected(frame, track, rest):
+        return ",".join(
+            [frame, "1" if track == "7" else "8" if track == "3" and int(frame) > 40 else track, rest]
+        )
+
+    for _ in range(2):
+        assert "1 splits and 1 joins" in command("link", model, source, "tracks.txt").succeeds().out
+    assert Path("linked.txt").read_text().splitlines() == [expected(*line.split(",", 2)) for line in scene]
+    changes = json.loads(Path("linked-joins/joins.json").read_text())
+    assert (
+        changes["splits"] == [{"track": 3, "frame": 41}]
+        and Path("linked-joins", changes["joins"][0]["picture"]).exists()
+    )
+    assert Path("tracks.txt").read_text().splitlines() == scene
+
+
+def test_link_names_bad_input_and_writes_nothing(command, model, scene):
+    for row, mention in (
+        ("9,2,1,1,5", "line 4"),
+        ("9,x,1,1,5,5,1,-1,-1,-1", "line 4"),
+        ("0,2,1,1,5,5,1,-1,-1,-1", "count from 1"),
+        ("9,-1,1,1,5,5,1,-1,-1,-1", "no id"),
+        (scene[0], "twice"),
+        ("90,2,1,1,5,5,1,-1,-1,-1", "ends after 72 frames"),
+    ):
+        Path("bad.txt").write_text("\n".join([*scene[:3], row, *scene[3:]]))
+        command("link", model, "video.avi", "bad.txt").refuses(mention)
+    Path("bad.txt").write_text(
+        "\n".join(line.replace(",9,", ",900,") for line in scene if not line.startswith("9,"))
+    )
+    command("link", model, "frames", "bad.txt").refuses("outside the frames")
+    command("link", model, "tracks.txt", "tracks.txt").refuses("tracks.txt")
+    command("link", model, "frames", "tracks.txt", "--output", "tracks.txt").refuses("is the input")
+    command("link", model, "frames", "tracks.txt", "--output", "bad.txt").refuses("bad.txt exists")
+    Path("frames/50.jpg").unlink()
+    command("link", model, "frames", "tracks.txt").refuses("lacks the frames 50")
+    assert not list(Path().glob("*linked*"))
