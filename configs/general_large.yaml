@@ -1,5 +1,5 @@
 # A model for cameras that it has not seen: CLIP ViT-B with the part head, on three data sets.
-# Two others pick the epoch. docs/training.md says where the files go.
+# Two others pick the epoch. docs/beyond-the-paper.md says where the files go.
 _BASE_: cpu_best.yaml
 model:
   name: msga_vit_base_clip
@@ -29,8 +29,8 @@ train:
   optim: adamw
   base_lr_mult: 0.004
   layer_decay: 0.85
-  max_epoch: 3
+  max_epoch: 2
   warmup_epochs: 0.1
-  small_share: 0.67
+  small_share: 0.5
   average_epochs: 0.3
   start_share: 0.3

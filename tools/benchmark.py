@@ -49,7 +49,11 @@ def describe(record: dict[str, Any]) -> str:
 
 def main() -> int:
     """Run the chosen rows. The status is 1 if a side failed or two sides disagree."""
-    from torchreid_msga.files import atomic_path  # not above: each side's process picks its own torchreid
+    from torchreid_msga.files import (
+        Kind,
+        starts_like,
+        write_text,
+    )  # not above: each side picks its own torchreid
 
     rows = find_rows()
     parser = argparse.ArgumentParser(
@@ -69,13 +73,14 @@ def main() -> int:
         metavar="FILE",
         help="real features: an .npz of query, gallery, q_pids, g_pids, q_camids and g_camids",
     )
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="the model of the `boxes` rows")
     args = parser.parse_args()
-    for path in (args.upstream, args.transreid, args.features):
+    for path in (args.upstream, args.transreid, args.features, args.checkpoint):
         if path and not path.exists():
             parser.error(f"{path} does not exist")
     if torch.device(args.device).type == "cuda" and not torch.cuda.is_available():
         parser.error("there is no GPU; use --device cpu")
-    options = Options(args.device, args.quick, args.upstream, args.transreid, args.features)
+    options = Options(args.device, args.quick, args.upstream, args.transreid, args.features, args.checkpoint)
 
     machine = {
         "device": args.device if args.device == "cpu" else torch.cuda.get_device_name(args.device),
@@ -91,8 +96,8 @@ def main() -> int:
         records.append(compare(*rows[name], options))
         print(f"\n{describe(records[-1])}", flush=True)
         if args.json:
-            with atomic_path(args.json) as scratch:
-                scratch.write_text(json.dumps({"machine": machine, "rows": records}, indent=2) + "\n")
+            kind = Kind("a benchmark's figures", starts_like(r'^\{\s+"machine": '))
+            write_text(args.json, kind, json.dumps({"machine": machine, "rows": records}, indent=2) + "\n")
     return int(any("failed" in r["ours"] | r["peer"] or not r.get("agree", True) for r in records))
 
 

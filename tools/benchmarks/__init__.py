@@ -23,6 +23,7 @@ class Options:
     upstream: Path | None
     transreid: Path | None
     features: Path | None
+    checkpoint: Path | None = None
 
 
 Work = Callable[[], Any]

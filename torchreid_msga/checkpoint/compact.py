@@ -56,7 +56,7 @@ def _low_rank(differences: Weights, rank: int) -> Weights:
     spent = torch.cat([torch.full_like(gains[key], cost) for key, cost in costs.items()])
     best, order = torch.cat(list(gains.values())).sort(descending=True)
     least = best[spent[order].double().cumsum(0) <= rank * sum(costs.values())][-1].clamp(min=1e-30)
-    kept = {}
+    kept: Weights = {}
     for key, (left, values, right) in factors.items():
         count = max(1, int((gains[key] >= least).sum()))
         kept |= {

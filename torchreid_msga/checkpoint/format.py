@@ -109,7 +109,9 @@ class Checkpoint:
 
     def for_inference(self, model: ReIDModel) -> "Checkpoint":
         """Without the optimiser's state, and with the weights that `model` holds anyway."""
-        kept = {key: self.contents[key] for key in ("trained_on", "trained_before") if key in self.contents}
+        kept: dict[str, Any] = {
+            key: self.contents[key] for key in ("trained_on", "trained_before") if key in self.contents
+        }
         return dataclasses.replace(self, contents=kept, weights=model.network.state_dict())
 
     @property
@@ -124,7 +126,8 @@ class Checkpoint:
 
     @property
     def preprocessing(self) -> Preprocessing | None:
-        return self.header.preprocessing and Preprocessing(**self.header.preprocessing.model_dump())
+        fields = self.header.preprocessing
+        return Preprocessing(**fields.model_dump()) if fields else None
 
     @property
     def cameras(self) -> list[tuple[str, str]]:
@@ -162,7 +165,7 @@ class Checkpoint:
                 for known in self.contents["trained_on"]
             )
             return Trained(tuple(sets), **self.contents.get("trained_before", {}))
-        config = DEFAULTS | {"data.sources": []} | self.config
+        config: Config = DEFAULTS | {"data.sources": []} | self.config
         sources, root = config["data.sources"], Path(config["data.root"])
         folders = ((root.name, config["data.split_id"]),) * ("folder" in sources)
         return Trained(folders=folders, combined=tuple(sources) * config["data.combineall"])

@@ -41,11 +41,11 @@ class Overrides:
         given: Config = {}
         in_file = read_config(self.config_file) if self.config_file else {}
         for layer in (in_file, flags, dict(zip(words[::2], words[1::2]))):
-            values = {key: convert(key, value, defaults) for key, value in layer.items()}
-            own: dict[str, Any] = values.pop("data.sets", {})
-            for key in values.keys() & {"data.sources", "data.targets", "data.validation_sets"}:
-                values[key] = named_sets(values[key], own)
-            given = stacked(given, values | ({"data.sets": own} if own else {}))
+            typed = {key: convert(key, value, defaults) for key, value in layer.items()}
+            own: dict[str, Any] = typed.pop("data.sets", {})
+            for key in typed.keys() & {"data.sources", "data.targets", "data.validation_sets"}:
+                typed[key] = named_sets(typed[key], own)
+            given = stacked(given, typed | ({"data.sets": own} if own else {}))
         return given
 
 

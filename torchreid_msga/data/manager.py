@@ -44,6 +44,8 @@ class MSGADataManager(DataManager):
     """
 
     data_type = "image"
+    sources: list[str]
+    targets: list[str]
 
     def __init__(
         self,

@@ -56,7 +56,7 @@ class Experiment:
         if self.testing and self.checkpoint is None:
             self.notes.append("no model.load_weights was given, so this model has had no ReID training")
         if not self.testing:
-            check_free(self.save_dir, self.resumed and self.resumed.path)
+            check_free(self.save_dir, self.resumed.path if self.resumed else None)
         if self.config["test.report"]:
             check_report(self.save_dir, self.config["data.targets"])
 

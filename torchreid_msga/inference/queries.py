@@ -15,7 +15,8 @@ def describe_queries(
     extractor: Extractor, paths: Sequence[Path], *, pool: bool
 ) -> tuple[list[Query], np.ndarray]:
     """The queries and their features. With `pool`, the images that lie in one folder are one query."""
-    files, members = [], defaultdict(list)
+    files: list[Path] = []
+    members = defaultdict(list)
     for path in (path.expanduser() for path in paths):
         for file in image_files([path]):
             members[file.parent if path.is_dir() else file].append(len(files))

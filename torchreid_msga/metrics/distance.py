@@ -43,7 +43,7 @@ def fill_distances(out: Tensor, query: Tensor, gallery: Tensor, metric: str) -> 
     one = query.new_ones(())
     probes = query.new_empty(len(gallery))  # a number per gallery row, finite only if the row is
     size = _CPU_TILE if out.is_cpu else _GPU_TILE
-    with _full_precision():
+    with full_precision():
         for tile, part, probe in zip(gallery.split(size), out.split(size, dim=1), probes.split(size)):
             tile = tile.to(query)
             torch.mm(query, tile.T, out=part)  # autocast leaves calls with `out` alone
@@ -70,7 +70,7 @@ def paired_distances(a: Tensor, b: Tensor, metric: str) -> Tensor:
 
 
 @contextmanager
-def _full_precision() -> Iterator[None]:
+def full_precision() -> Iterator[None]:
     """Suspend a global switch that lets fp32 products run in TF32 or bf16."""
     with ExitStack() as restore:
         for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]

@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .distance import fill_distances
+from .distance import fill_distances, full_precision
 from .inputs import Array, as_features, check_count, check_finite
 
 _QUERY_ROWS = 1024
 _BLOCK = 1 << 24  # distances held at a time
 _GROUP = 16
-_CACHED_ROWS = 1024  # with few queries, the product is quicker on this many gallery rows at a time
+_FEW = range(2, 65)  # queries
+_CACHED_ROWS = 1024  # of the gallery at a time, so that their products stay in cache
 
 
 def nearest(query: Array, gallery: Array, k: int, metric: str = "euclidean") -> tuple[np.ndarray, np.ndarray]:
@@ -40,15 +41,25 @@ def nearest(query: Array, gallery: Array, k: int, metric: str = "euclidean") -> 
 
 
 def _nearest_in_tile(out: Tensor, query: Tensor, tile: Tensor, k: int, metric: str) -> tuple[Tensor, Tensor]:
-    """A search by inner product is all matrix product, and on a CPU numpy's is quicker than torch's."""
+    """A search by inner product is all matrix product.
+
+    On a CPU numpy's is quick, and for a few queries oneDNN's.
+    """
     if not (metric == "dot" and out.is_cpu and tile.dtype == torch.float32):
         return smallest(fill_distances(out, query, tile, metric), k)
     check_finite(query.square().sum(1), "features")
-    negated, gallery, products = -query.numpy(), tile.numpy(), out.numpy()
-    step = _CACHED_ROWS if 1 < len(query) <= 64 else max(1, len(tile))
-    with np.errstate(all="ignore"):
-        for start in range(0, len(tile), step):
-            np.matmul(negated, gallery[start : start + step].T, out=products[:, start : start + step])
+    if len(query) not in _FEW or not len(tile) or not torch.backends.mkldnn.is_available():
+        with np.errstate(all="ignore"):
+            np.matmul(-query.numpy(), tile.numpy().T, out=out.numpy())
+    else:
+        out = out.view(len(tile), len(query))
+        with full_precision():
+            negated = torch.ops.mkldnn._reorder_linear_weight(-query.contiguous(), _CACHED_ROWS)
+            for rows, products in zip(tile.split(_CACHED_ROWS), out.split(_CACHED_ROWS)):
+                products.copy_(
+                    torch.ops.mkldnn._linear_pointwise(rows.contiguous(), negated, None, "none", [], "")
+                )
+        out = out.T
     check_finite(out[:1], "features")  # one query's products are finite only if the gallery is
     values, found = smallest(out, k)
     return 1 + values, found

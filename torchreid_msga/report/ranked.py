@@ -40,7 +40,9 @@ def ranked_lists(evaluation: Evaluation, queries: Sequence[int], topk: int) -> I
         own = pids == query.pid
         order = np.lexsort((own, distances))
         order = order[
-            ~np.isin(order, [i for i in np.flatnonzero(own) if not query.matches(evaluation.gallery[i])])
+            ~np.isin(
+                order, [i for i in np.flatnonzero(own).tolist() if not query.matches(evaluation.gallery[i])]
+            )
         ]
         matches = [
             Match(evaluation.gallery[i].path, f"#{rank} · {identity(evaluation, int(pids[i]))}", bool(own[i]))

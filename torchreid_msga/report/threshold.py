@@ -81,7 +81,11 @@ def verify_without_cameras(
     pids = labels(query, evaluation.gallery)[1]
     rng = np.random.default_rng(SEED)
     matches = (
-        int(rng.choice([i for i in np.flatnonzero(pids == q.pid) if q.matches(evaluation.gallery[i])]))
+        int(
+            rng.choice(
+                [i for i in np.flatnonzero(pids == q.pid).tolist() if q.matches(evaluation.gallery[i])]
+            )
+        )
         for q in query
     )
     gallery = [evaluation.gallery[i] for i in sorted({*matches, *some_of(np.arange(len(pids)), 3 * most)})]

@@ -105,7 +105,8 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
     sample_of[samples.rows] = np.arange(len(samples.rows))
     threshold = max(scale.at(strictness), 1e-3)
 
-    piece_of, pieces, pooled, splits = np.empty(len(ids), int), [], [], []
+    pieces: list[tuple[int, int, int, int]] = []  # a `Piece`'s fields, with the number of its clearest sample
+    piece_of, pooled, splits = np.empty(len(ids), int), [], []
     for track in runs(ids):
         track = track[frames[track].argsort()]
         sampled = np.flatnonzero(sample_of[track] >= 0)
@@ -119,7 +120,8 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
         for members in runs(own):
             some = np.flatnonzero(own[sampled] == len(pieces))
             best = int(sample_of[track[sampled[some[clear[some].argmax()]]]]) if len(some) else -1
-            pieces.append((int(ids[track[0]]), *frames[track[members[[0, -1]]]].tolist(), best))
+            first, last = frames[track[members[[0, -1]]]].tolist()
+            pieces.append((int(ids[track[0]]), first, last, best))
             pooled.append(found[some].pooled(weights[some]))
         splits += [track[end - 1 : end + 1] for end in ends]
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -51,7 +52,7 @@ def copy_groups(
             sides[image.identity][side].append(image.path)
     groups: dict[str, int] = {}
     for left, right in filter(all, sides.values()):
-        alike = np.equal.outer(*([content_hash(path) for path in paths] for paths in (left, right)))
+        alike: Any = np.equal.outer(*([content_hash(path) for path in paths] for paths in (left, right)))
         if near:
             alike |= np.stack([*map(_thumbnail, left)]) @ np.stack([*map(_thumbnail, right)]).T >= NEAR
         if alike.any():

@@ -169,7 +169,8 @@ def _rows(text: str, separator: str) -> tuple[list[Row], int]:
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
     )
-    rows, line = [], 1
+    rows: list[Row] = []
+    line = 1
     try:
         for cells in reader:
             if any("\n" in cell.strip() and any(end in cell.lower() for end in EXTENSIONS) for cell in cells):
