@@ -23,14 +23,15 @@ def centred(features: np.ndarray, *, in_place: bool = False) -> np.ndarray:
     return moved
 
 
-def cluster(features: np.ndarray, threshold: float, apart: sparray | None = None) -> np.ndarray:
+def cluster(features: np.ndarray, threshold: float, bias: sparray | None = None) -> np.ndarray:
     """Labels [N] from 0. Two groups merge while the mean inner product between them reaches `threshold`.
 
-    `apart` [N, N], symmetric, marks pairs that must never share a group. More than `BLOCK` items are
-    clustered in blocks of similar ones, and then the groups' means in other blocks, for some rounds.
+    `bias` [N, N], symmetric, adds to those products; -`FAR` keeps a pair apart for good. More than `BLOCK`
+    items are clustered in blocks of similar ones, and then the groups' means in other blocks, for some
+    rounds.
     """
     labels, means, rng = np.arange(len(features)), features, np.random.default_rng(0)
-    pairs = None if apart is None else csr_array(apart)
+    pairs = None if bias is None else csr_array(bias)
     for _ in range(ROUNDS):
         merged, count, whole = np.empty(len(means), int), 0, len(means) <= BLOCK
         for rows in _blocks(means, np.arange(len(means)), rng):
@@ -41,7 +42,7 @@ def cluster(features: np.ndarray, threshold: float, apart: sparray | None = None
             break
         members = csr_array((np.float32(1 / np.bincount(labels)[labels]), (labels, np.arange(len(labels)))))
         means = members @ features
-        pairs = None if apart is None else members @ apart @ members.T
+        pairs = None if bias is None else members @ bias @ members.T
     return labels
 
 
@@ -60,15 +61,15 @@ def _blocks(features: np.ndarray, rows: np.ndarray, rng: np.random.Generator) ->
         yield from _blocks(features, half, rng)
 
 
-def _average_linkage(features: np.ndarray, threshold: float, apart: csr_array | None) -> np.ndarray:
+def _average_linkage(features: np.ndarray, threshold: float, bias: csr_array | None) -> np.ndarray:
     if len(features) < 2:
         return np.zeros(len(features), int)
-    distances = 1 - features @ features.T
-    if apart is not None:
-        distances[apart.nonzero()] = FAR
+    distances = 2 - features @ features.T  # from 2, so that a bias leaves them positive
+    if bias is not None:
+        distances -= bias.astype(np.float32).toarray()
     return (
         fcluster(
-            linkage(squareform(distances, checks=False).clip(min=0), "average"), 1 - threshold, "distance"
+            linkage(squareform(distances, checks=False).clip(min=0), "average"), 2 - threshold, "distance"
         )
         - 1
     )

@@ -15,12 +15,14 @@ from scipy.sparse import csr_array
 from ..data.mot import MotRows, read_mot
 from ..errors import UserError
 from ..inference import Extractor
-from ..metrics.clustering import cluster
+from ..metrics.clustering import FAR, cluster
 from ..metrics.inputs import check_count
 from .sampling import Samples, clearest, runs, uncovered
 
 EVERY = 6  # frames between a track's samples
-JOIN, SPLIT = 0.65, 0.85  # on a `Scale`
+JOIN, SPLIT = 0.8, 0.85  # on a `Scale`
+SAME_TRACK = 0.45  # what the tracker's own word adds on that scale, so that a good track stays whole
+LEAST_FREE = 0.6  # a crop that is more covered than this shows the occluder, and is no reason to cut
 WINDOW = 2  # samples on each side of a possible cut
 PAIRS = 2000  # of each kind, to set the scale
 LEAST_STRANGERS = 5
@@ -103,7 +105,6 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
     frames, ids, boxes = rows.frames, rows.ids, rows.boxes
     scale, sample_of = _scale(samples, frames, ids), np.full(len(ids), -1)
     sample_of[samples.rows] = np.arange(len(samples.rows))
-    threshold = max(scale.at(strictness), 1e-3)
 
     pieces: list[tuple[int, int, int, int]] = []  # a `Piece`'s fields, with the number of its clearest sample
     piece_of, pooled, splits = np.empty(len(ids), int), [], []
@@ -112,7 +113,9 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
         sampled = np.flatnonzero(sample_of[track] >= 0)
         found, weights = samples.describe(sample_of[track[sampled]]), free[track[sampled]]
         clear = weights if found.visibility is None else weights * found.visibility
-        cuts = _cuts(found.features, clear, scale.at(SPLIT))
+        telling = np.flatnonzero(weights >= LEAST_FREE)
+        cuts = _cuts(found.features[telling], clear[telling], scale.at(SPLIT))
+        cuts = [int(telling[cut - 1] + telling[cut] + 1) // 2 for cut in cuts]
         ends = [_jump(frames[track], boxes[track], sampled[cut - 1], sampled[cut]) for cut in cuts]
         stretches = np.split(np.arange(len(sampled)), cuts)
         labels = cluster(np.stack([found[some].pooled(weights[some]) for some in stretches]), scale.same)
@@ -127,8 +130,13 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
 
     features, pooled = np.stack(pooled), []
     seen = csr_array((np.ones(len(ids), bool), (piece_of, np.unique(frames, return_inverse=True)[1])))
-    people = cluster(features, threshold, apart=seen @ seen.T)
-    names = _names(people, np.array([piece[0] for piece in pieces]), np.bincount(piece_of))
+    tracks = np.array([piece[0] for piece in pieces])
+    owned = csr_array(
+        (np.ones(len(tracks)), (np.arange(len(tracks)), np.unique(tracks, return_inverse=True)[1]))
+    )
+    bias = SAME_TRACK * (scale.same - scale.strangers) * (owned @ owned.T) - FAR * (seen @ seen.T)
+    people = cluster(features, max(scale.at(strictness), 1e-3), bias)
+    names = _names(people, tracks, np.bincount(piece_of))
 
     def shown(number: int) -> Piece:
         return Piece(*pieces[number][:3], samples.thumbnail(pieces[number][3]))
