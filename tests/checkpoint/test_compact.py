@@ -102,3 +102,8 @@ def test_the_format_from_before_torch_1_6_is_read_exactly(tmp_path):
     checkpoint = Checkpoint.read(path)
     torch.testing.assert_close(checkpoint.weights, weights, rtol=0, atol=0)
     assert checkpoint.contents["rank1"] == 0.5
+
+
+def test_an_option_keeps_its_spelling_in_the_fingerprint(tmp_path):
+    save_file(describe(model := small_model(camera_weight=0), Preprocessing(64, 32)), tmp_path / "m.pth")
+    assert Extractor(tmp_path / "m.pth").fingerprint == fingerprint(model, Preprocessing(64, 32))

@@ -110,7 +110,9 @@ class Checkpoint:
     def for_inference(self, model: ReIDModel) -> "Checkpoint":
         """Without the optimiser's state, and with the weights that `model` holds anyway."""
         kept: dict[str, Any] = {
-            key: self.contents[key] for key in ("trained_on", "trained_before") if key in self.contents
+            key: self.contents[key]
+            for key in ("model", "trained_on", "trained_before")
+            if key in self.contents
         }
         return dataclasses.replace(self, contents=kept, weights=model.network.state_dict())
 
@@ -122,7 +124,18 @@ class Checkpoint:
     def options(self) -> dict[str, Any]:
         """An MSGA model's keywords, each at its default where the file lacks it."""
         options = self.header.model.options
-        return options.model_dump() if options.model_fields_set else {}
+        checked = options.model_dump() if options.model_fields_set else {}
+        # The fingerprint spells values as they were given, so a stored 3 must not become 3.0.
+        return (
+            checked
+            | {
+                key: value
+                for key, value in self.contents["model"]["options"].items()
+                if checked[key] == value
+            }
+            if checked
+            else {}
+        )
 
     @property
     def preprocessing(self) -> Preprocessing | None:
