@@ -1,9 +1,8 @@
 """Score `link`, `group` and `search --threshold auto` against labels.
 
-    score_answers.py link MODEL SEQUENCE TRACKS...   IDF1 by motmetrics: before, after, and perfectly
-    relabelled score_answers.py group MODEL SET                 pairwise F1 on a set's test images
-    score_answers.py threshold MODEL SET             balanced accuracy, with half of the people out of the
-    gallery
+    score_answers.py link MODEL SEQUENCE TRACKS...  IDF1 before, after, and perfectly relabelled
+    score_answers.py group MODEL SET                pairwise F1 on a set's test images
+    score_answers.py threshold MODEL SET            balanced accuracy, with half of the people left out
 
 SET is a data set's name under --root, or NAME=PATH. `link` needs `pip install motmetrics`.
 """

@@ -106,9 +106,7 @@ def output_folder(path: Path, name: str) -> Iterator[Path]:
 
 @contextmanager
 def scratch_for(path: Path) -> Iterator[Path]:
-    """A name beside `path` for a file or folder, which is gone afterwards, or after a kill by the
-    next use.
-    """
+    """A name beside `path` for a scratch file or folder. After a kill, the next use removes it."""
     scratch = path.with_name(f".{path.name}.{os.getpid()}.msga.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,4 @@
-"""torch's file format from before 1.6, which torchreid's model zoo uses. From 2.16, torch reads it only
-unsafely.
+"""torch's file format from before 1.6, which torchreid's model zoo uses and torch 2.16 won't read safely.
 
 It is five pickles, the fourth of which is the content, and then each storage's length and bytes.
 """

@@ -34,8 +34,7 @@ def read_image(
 ) -> Image.Image:
     """Decode a file to upright RGB. One of over `MAX_PIXELS` is refused from its header.
 
-    A JPEG comes at as little as an eighth of its size, which is quicker, while it keeps the width and height
-    `at_least`.
+    A JPEG is decoded at down to an eighth of its size, but no smaller than `at_least` (width, height).
     With `alpha` an image that has transparency comes as RGBA.
     """
     try:
@@ -124,8 +123,7 @@ def list_images(
     extensions: tuple[str, ...] = EXTENSIONS,
     away: list[Path] | None = None,
 ) -> list[Path]:
-    """The image files in `folder`, sorted. A folder that links lead to is read once, under its own name if it
-    can be.
+    """The image files in `folder`, sorted. A linked folder is read once, by preference under its own name.
 
     A link that leads nowhere may stand for many images. It is an error, unless a list `away` takes it,
     with each linked folder that is empty.

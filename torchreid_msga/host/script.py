@@ -129,7 +129,11 @@ def attach(script: Any) -> None:
             file = self.pop("config_file", "")
             given = Overrides(file, words=words, **flags).settings(defaults)
             experiment = Experiment(given, defaults, file)
-            self.update(CfgNode(nest(experiment.config | {"use_gpu": experiment.use_gpu})))
+            actual = {
+                "use_gpu": experiment.use_gpu,
+                "data.workers": max(0, experiment.config["data.workers"]),
+            }
+            self.update(CfgNode(nest(experiment.config | actual)))
             script.Logger = Log
             _choose_parts(experiment, given, stock)(script, experiment)
 

@@ -14,8 +14,7 @@ class Description:
 
     Attributes:
         features: [N, D], of unit length.
-        part_visibility: [N, parts], from 0 to 1 and from the head down. None if the model does not predict
-            it.
+        part_visibility: [N, parts], from 0 to 1 and from the head down. None if the model lacks it.
         valid: [N]; false for a box that covers no part of its frame, whose rows are all zero.
         parts: how many parts the model has.
     """

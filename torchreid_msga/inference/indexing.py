@@ -40,8 +40,7 @@ class Update:
 def update_index(extractor: Extractor, folder: str | Path, index: str | Path) -> Update:
     """Create `index` or bring it up to date: embed new and changed images, and drop deleted ones.
 
-    An index keeps its model. If the checkpoint that it was built from has changed since, it goes on with
-    that.
+    An index keeps its model. If the checkpoint that it was built from has changed, it uses its own copy.
     """
     folder, update = Path(folder).expanduser().resolve(), Update()
     depth = len(folder.parts)

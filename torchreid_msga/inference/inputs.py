@@ -94,8 +94,7 @@ def _as_bytes(pixels: np.ndarray) -> np.ndarray:
 def crops_of(
     frame: Images, boxes: ArrayLike | Tensor, *, bgr: bool, mark: bool
 ) -> tuple[list[Image.Image], np.ndarray]:
-    """The crops of the boxes that cover some of `frame`, and which boxes [N] those are. Unless `mark`, all
-    must.
+    """The crops of the boxes that cover some of `frame`, and which those are [N]. Without `mark`, all must.
 
     Only the crops are converted, since a large frame would take longer than the model does.
     """

@@ -1,6 +1,4 @@
-"""The fastest way to run a model on a CPU: its large linear maps prepacked for oneDNN, in bf16 if
-that holds.
-"""
+"""The fastest path on a CPU: large linear maps prepacked for oneDNN, in bf16 where that is exact enough."""
 
 import copy
 from itertools import chain

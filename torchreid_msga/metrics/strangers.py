@@ -11,8 +11,7 @@ PROBES, BACKGROUND = 500, 2000
 
 
 class Strangers:
-    """Each of some gallery images plays a stranger: it is searched for, but its own person's cluster is left
-    out.
+    """Some gallery images stand in for strangers: each is searched for without its own person's cluster.
 
     Scores are measured from a query's median similarity up to 1, since another camera lowers all of them.
     """

@@ -1,9 +1,8 @@
-"""Giving people back their identity: tracks are cut where they jump to another person, and the
-pieces clustered.
-"""
+"""Giving people back their identity: tracks are cut into pieces, and the pieces clustered into people."""
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -82,8 +81,7 @@ def link_tracks(
     every: int = EVERY,
     strictness: float = JOIN,
 ) -> Linked:
-    """Relabel `tracks`, a MOTChallenge text file, by the looks of its people in `frames`, a video or a
-    folder.
+    """Relabel `tracks`, a MOTChallenge text file, by its people's looks in `frames`, a video or a folder.
 
     One crop of each track is embedded in each `every` frames. A higher `strictness`, up to 1, joins less.
     """
@@ -97,36 +95,45 @@ def link_tracks(
         return relabel(rows, samples, free, strictness)
 
 
-def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float) -> Linked:
-    """Each track is cut wherever its looks change.
+def _pieces_of(
+    track: np.ndarray, rows: MotRows, samples: Samples, free: np.ndarray, scale: Scale
+) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
+    """Cut a track, given as its rows in order, wherever its looks change.
 
-    The pieces of all tracks are then clustered into people.
+    Yields each piece's rows, pooled feature and clearest sample. Stretches that look the same are one piece.
     """
-    frames, ids, boxes = rows.frames, rows.ids, rows.boxes
-    scale, sample_of = _scale(samples, frames, ids), np.full(len(ids), -1)
-    sample_of[samples.rows] = np.arange(len(samples.rows))
+    own = MotRows(rows.values[track])
+    sampled = np.flatnonzero(samples.of_row[track] >= 0)
+    numbers, weights = samples.of_row[track[sampled]], free[track[sampled]]
+    found = samples.describe(numbers)
+    clear = weights if found.visibility is None else weights * found.visibility
+    telling = np.flatnonzero(weights >= LEAST_FREE)
+    cuts = _cuts(found.features[telling], clear[telling], scale.at(SPLIT))
+    cuts = [int(telling[cut - 1] + telling[cut] + 1) // 2 for cut in cuts]
 
+    stretches = np.split(np.arange(len(sampled)), cuts)
+    labels = cluster(np.stack([found[some].pooled(weights[some]) for some in stretches]), scale.same)
+    ends = [
+        _jump(MotRows(own.values[sampled[cut - 1] : sampled[cut] + 1])) + sampled[cut - 1] for cut in cuts
+    ]
+    labels = np.repeat(labels, np.diff([0, *ends, len(track)]))
+    for members in runs(labels):
+        some = np.flatnonzero(labels[sampled] == labels[members[0]])
+        best = int(numbers[some[clear[some].argmax()]]) if len(some) else -1
+        yield track[members], found[some].pooled(weights[some]), best
+
+
+def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float) -> Linked:
+    """Cluster the pieces of all tracks into people."""
+    frames, ids = rows.frames, rows.ids
+    scale, order = _scale(samples, frames, ids), np.lexsort((frames, ids))
     pieces: list[tuple[int, int, int, int]] = []  # a `Piece`'s fields, with the number of its clearest sample
-    piece_of, pooled, splits = np.empty(len(ids), int), [], []
-    for track in runs(ids):
-        track = track[frames[track].argsort()]
-        sampled = np.flatnonzero(sample_of[track] >= 0)
-        found, weights = samples.describe(sample_of[track[sampled]]), free[track[sampled]]
-        clear = weights if found.visibility is None else weights * found.visibility
-        telling = np.flatnonzero(weights >= LEAST_FREE)
-        cuts = _cuts(found.features[telling], clear[telling], scale.at(SPLIT))
-        cuts = [int(telling[cut - 1] + telling[cut] + 1) // 2 for cut in cuts]
-        ends = [_jump(frames[track], boxes[track], sampled[cut - 1], sampled[cut]) for cut in cuts]
-        stretches = np.split(np.arange(len(sampled)), cuts)
-        labels = cluster(np.stack([found[some].pooled(weights[some]) for some in stretches]), scale.same)
-        piece_of[track] = own = len(pieces) + np.repeat(labels, np.diff([0, *ends, len(track)]))
-        for members in runs(own):
-            some = np.flatnonzero(own[sampled] == len(pieces))
-            best = int(sample_of[track[sampled[some[clear[some].argmax()]]]]) if len(some) else -1
-            first, last = frames[track[members[[0, -1]]]].tolist()
-            pieces.append((int(ids[track[0]]), first, last, best))
-            pooled.append(found[some].pooled(weights[some]))
-        splits += [track[end - 1 : end + 1] for end in ends]
+    piece_of, pooled = np.empty(len(ids), int), []
+    for track in runs(ids[order]):
+        for members, feature, best in _pieces_of(order[track], rows, samples, free, scale):
+            piece_of[members] = len(pieces)
+            pieces.append((int(ids[members[0]]), int(frames[members[0]]), int(frames[members[-1]]), best))
+            pooled.append(feature)
 
     features, pooled = np.stack(pooled), []
     seen = csr_array((np.ones(len(ids), bool), (piece_of, np.unique(frames, return_inverse=True)[1])))
@@ -148,7 +155,8 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
         if pieces[a][0] != pieces[b][0]
     ]
     new = names[piece_of]
-    changes = [(int(ids[after]), int(frames[after])) for before, after in splits if new[before] != new[after]]
+    changed = order[1:][(np.diff(ids[order]) == 0) & (np.diff(new[order]) != 0)]
+    changes = list(zip(ids[changed].tolist(), frames[changed].tolist()))
     return Linked(new, sorted(joins, key=lambda join: join.later.first), changes, len(np.unique(ids)))
 
 
@@ -180,10 +188,10 @@ def _cuts(features: np.ndarray, weights: np.ndarray, threshold: float) -> list[i
     return sorted(cuts)
 
 
-def _jump(frames: np.ndarray, boxes: np.ndarray, start: int, end: int) -> int:
-    """The row after `start`, up to `end`, before which the track paused longest, or else moved most."""
-    moves = np.abs(np.diff(boxes[start : end + 1], axis=0)).sum(axis=1)
-    return start + 1 + int(np.lexsort((moves, np.diff(frames[start : end + 1])))[-1])
+def _jump(rows: MotRows) -> int:
+    """Of a track's consecutive rows, the one before which it paused longest, or else moved most."""
+    moves = np.abs(np.diff(rows.boxes, axis=0)).sum(axis=1)
+    return 1 + int(np.lexsort((moves, np.diff(rows.frames)))[-1])
 
 
 def _names(people: np.ndarray, tracks: np.ndarray, lengths: np.ndarray) -> np.ndarray:

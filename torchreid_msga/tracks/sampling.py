@@ -50,7 +50,7 @@ def clearest(rows: MotRows, free: np.ndarray, every: int) -> np.ndarray:
 class Samples:
     """Crops' descriptions and thumbnails in a scratch `file`.
 
-    `rows` says which row of the tracks each shows.
+    `rows` says which row of the tracks each shows, and `of_row` each row's sample, or -1.
     """
 
     def __init__(
@@ -83,7 +83,8 @@ class Samples:
                 file.write(numbers.tobytes() + waiting.popleft())
         self._starts.append(file.tell())
         self._size = 2 * (extractor.dim + (0 if self._like.part_visibility is None else self._like.parts))
-        self.rows = np.array(kept, int)
+        self.rows, self.of_row = np.array(kept, int), np.full(len(frames), -1)
+        self.of_row[kept] = np.arange(len(kept))
         if 2 * len(kept) < len(chosen):
             raise UserError(
                 f"Most boxes of the tracks are empty or lie outside the frames of {source}. Give frames of "

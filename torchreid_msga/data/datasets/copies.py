@@ -43,9 +43,7 @@ def _thumbnail(path: str) -> np.ndarray:
 def copy_groups(
     first: Iterable[LabelledImage], second: Iterable[LabelledImage], *, near: bool = False
 ) -> dict[str, int]:
-    """Number the pictures that both sides hold under one identity: as equal bytes or, if `near`,
-    nearly alike.
-    """
+    """Number the pictures that both sides hold under one identity, byte for byte or, if `near`, nearly."""
     sides: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, images in enumerate((first, second)):
         for image in images:

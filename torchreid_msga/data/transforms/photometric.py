@@ -30,15 +30,14 @@ def resampled(images: Tensor, height: int) -> Tensor:
 @dataclass(frozen=True)
 class ColourChange:
     """On a `share` of the images, multiplies or divides gamma by up to 1.6, brightness by 1.4, each channel
-    by 1.17, saturation by 1.7 and contrast by 1.5, and lights one end more. `strength` is a power of
-    these."""
+    by 1.17, saturation by 1.7 and contrast by 1.5, and lights one end more.
+    """
 
     share: float
-    strength: float = 1.0
     num_draws: ClassVar[int] = 10
 
     def __call__(self, batch: ImageBatch, draws: Tensor) -> ImageBatch:
-        powers = (2 * draws[:, 1:] - 1) * self.strength * (draws[:, :1] < self.share)
+        powers = (2 * draws[:, 1:] - 1) * (draws[:, :1] < self.share)
         gamma, brightness, saturation, contrast, down, across, gains = powers[..., None, None].split(
             [1, 1, 1, 1, 1, 1, 3], dim=1
         )

@@ -13,9 +13,7 @@ LEAST_BIAS = -1000.0  # keeps half precision finite once it is divided by the at
 
 
 class PatchVisibility(nn.Module):
-    """Predicts which patches are in sight, low in the backbone, before an occluder has mixed into
-    all tokens.
-    """
+    """Predicts which patches are in sight, before an occluder has mixed into all tokens."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()

@@ -231,9 +231,7 @@ class Backbone(nn.Module):
     def fit(
         self, positions: Tensor, table: Tensor, size: Size, cameras: Sequence[int]
     ) -> tuple[Tensor, Tensor, list[str]]:
-        """Another backbone's position and camera embeddings, fitted to this one's image size and
-        `cameras`.
-        """
+        """Another backbone's position and camera embeddings, fitted to this one's size and `cameras`."""
         grid, changes = patch_grid(size, self.patch, self.stride), []
         if grid != self.grid:
             changes.append(f"position embedding from image size {tuple(size)} to {self.options.image_size}")
