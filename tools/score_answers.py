@@ -8,6 +8,7 @@ SET is a data set's name under --root, or NAME=PATH. `link` needs `pip install m
 """
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -61,10 +62,7 @@ def score_groups(extractor: Extractor, splits: Splits) -> str:
     people = {record.pid for record in splits.query}
     paths, pids, _ = zip(*(record for record in splits.query + splits.gallery if record.pid in people))
     labels = cluster(centred(extractor(paths)), SAME_PERSON)
-    sizes = (
-        np.unique(np.column_stack(by), axis=0, return_counts=True)[1]
-        for by in ([labels], [pids], [labels, pids])
-    )
+    sizes = (np.array([*Counter(keys).values()]) for keys in (labels, pids, zip(labels, pids)))
     found, real, both = ((size * (size - 1)).sum() for size in sizes)
     return (
         f"{len(paths):,} images of {len(people):,} people in {labels.max() + 1:,} groups: pairwise precision "
