@@ -56,7 +56,7 @@ def test_explain_refuses_bad_input_before_it_writes(command, ours, image):
     command("explain", ours, image, "--patch", 5, 0).refuses("row from 0 to 4", "column from 0 to 1")
     command("explain", ours, image, "--patch", 0, -1).refuses("no patch 0 -1")
     command("explain", ours, image, "gone.jpg").refuses("gone.jpg")
-    command("explain", ours, "empty").refuses("no image in empty")
+    command("explain", ours, "empty").refuses("empty holds no")
     command("explain", "gone.pth", image).refuses("gone.pth")
     assert not Path("explain").exists()
 

@@ -206,6 +206,10 @@ def test_a_teacher_draws_the_model_towards_itself(command, people, part_model):
             *training(people, str(weight), *words, "loss.distillation.weight", weight, "train.max_epoch", 4)
         ).succeeds()
     assert saved("30", 4)["history"][-1]["loss_d"] < 0.9 * saved("0", 4)["history"][-1]["loss_d"]
+    resume = ("train", "model.resume", "30/model/model.pth.tar-2", "data.save_dir")
+    command(*resume, "resumed").succeeds()
+    assert_same_weights(saved("resumed", 4), saved("30", 4))
+    command(*resume, "alone", "loss.distillation.teacher", "").refuses("teacher has changed")
 
 
 def test_a_library_call_logs_and_shows_no_bar_off_a_terminal(people, caplog, capsys, monkeypatch):

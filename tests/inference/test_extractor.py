@@ -34,7 +34,8 @@ def test_features_are_the_models_on_torchreids_test_transform(tmp_path, crops, n
     files = sorted(crops.iterdir())[:5]
     with torch.no_grad():
         expected = model.network(torch.stack([transform(Image.open(file)) for file in files]))
-    found = Extractor(path, "cpu", name, batch_size=2)(files)
+    found = Extractor(path, "cpu", name, batch_size=2, precision="fp32")(files)
+    assert (found * Extractor(path, "cpu", name)(files)).sum(axis=1).min() > 0.999
     assert_same(found, (expected / expected.norm(dim=1, keepdim=True)).numpy())
 
 

@@ -8,12 +8,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from tests.support import results, scoring, training
 from torchreid_msga import Extractor
 from torchreid_msga.data.synthetic import drawn_people
+from torchreid_msga.data.transforms.views import Augmentation
 from torchreid_msga.inference import Gallery
+from torchreid_msga.models.heads.parts import visible_shares
+from torchreid_msga.models.interface import Targets
 
 PEOPLE = [person for number, person in enumerate(drawn_people(20)) if number % 4 != 3]  # the unoccluded ones
 
@@ -40,18 +44,19 @@ def crops(command):
     return Path("crops")
 
 
-def test_visibility_falls_for_the_hidden_parts(model):
-    extractor, whole = Extractor(model, "cpu"), np.stack([np.asarray(person) for person in PEOPLE])
-    hidden = whole.copy()
-    hidden[:, 64:] = (40, 90, 160)
-    clear, covered = extractor.describe(whole), extractor.describe(hidden)
-    assert (
-        covered.visibility.mean() < clear.visibility.mean()
-        and 0 <= covered.visibility.min() < clear.visibility.max() <= 1
+def test_the_predicted_visibility_follows_the_true_one(model):
+    extractor, views = Extractor(model, "cpu"), Augmentation(False, occluded=0.6, partial=0.2).views()
+    images = extractor.preprocessing.resize(PEOPLE * 20)
+    draws = torch.rand(len(images), views.num_draws, generator=torch.Generator().manual_seed(0))
+    (view,) = views(images, draws, images.roll(1, 0))
+    true, found = (
+        visible_shares(Targets(view.visible[:, 0] / 255, view.frames), 4),
+        extractor.describe(view.images),
     )
-    drop = (clear.part_visibility - covered.part_visibility).mean(axis=0)
-    assert drop[3] > drop[0] and clear.part_features.shape == (15, 4, 64)
-    np.testing.assert_allclose(np.linalg.norm(clear.part_features, axis=2), 1, atol=1e-5)
+    assert np.corrcoef(true.mean(1), found.visibility)[0, 1] > 0.15
+    assert 0 <= found.part_visibility.min() < found.part_visibility.max() <= 1
+    assert found.part_features.shape == (300, 4, 64)
+    np.testing.assert_allclose(np.linalg.norm(found.part_features, axis=2), 1, atol=1e-5)
 
 
 def test_embed_the_index_and_an_export_hold_the_same_visibility(command, model, crops):
@@ -119,18 +124,20 @@ def test_group_sorts_crops_into_a_table_that_train_reads(command, model, crops, 
 
 
 @pytest.fixture
-def scene(command):
+def scene(command, model):
     """Four lanes.
 
-    Person 0 is lost and found, track 3 jumps from person 2 to 4, and person 1 has a twin in view.
+    Person 0 is lost and found, track 3 jumps to another, and person 1 has a twin in view.
     """
+    features = Extractor(model, "cpu")(PEOPLE)
+    other = 3 + (features[3:] @ features[:3].T).max(axis=1).argmin()  # the tiny model confuses some
     stretches = [
         (1, 0, 0, 1, 30),
         (7, 0, 0, 45, 72),
         (2, 1, 1, 1, 72),
         (5, 1, 3, 20, 60),
         (3, 2, 2, 1, 38),
-        (3, 4, 2, 41, 72),
+        (3, other, 2, 41, 72),
     ]
     Path("frames").mkdir()
     rng, lines, video = (

@@ -210,7 +210,7 @@ class Triplet(Section):
 
 class Distillation(Section):  # (+)
     teacher: str = ""  # a checkpoint whose features the model learns to match
-    weight: Amount = 10.0
+    weight: Amount = 20.0
 
 
 class Loss(Section):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, get_args
 
 import torch
@@ -37,8 +38,10 @@ def build_optimizer(
     new_layers: Sequence[str] | None = None,
     base_lr_mult: float = 0.1,
     layer_decay: float = 1.0,
+    extra: nn.Module | None = None,
 ) -> Optimizer:
-    """With `new_layers`, those children learn at `lr` and all else at `lr * base_lr_mult`.
+    """With `new_layers`, those children learn at `lr` and all else at `lr * base_lr_mult`. An `extra` module
+    is new.
 
     In an MSGA model's backbone, each block's rate is `layer_decay` times the next one's.
     AdamW and Muon decay only weight matrices, not biases, norms or embeddings. Muon makes the updates of
@@ -66,8 +69,8 @@ def build_optimizer(
 
     levels = as_reid_model(model).levels() if layer_decay != 1 else {}
     groups: dict[tuple[bool, int, bool, bool], list[nn.Parameter]] = {}
-    for name, parameter in model.named_parameters():
-        new = new_layers is None or name.split(".")[0] in new_layers
+    for name, parameter in chain(model.named_parameters(), extra.named_parameters("+") if extra else ()):
+        new = new_layers is None or name.split(".")[0] in (*new_layers, "+")
         decays = optim not in ("adamw", "muon") or (name.endswith(".weight") and parameter.ndim > 1)
         wide = decays and parameter.ndim == 2 and min(parameter.shape) > NARROW
         orthogonal = optim == "muon" and wide and not name.startswith("classifier")
@@ -87,7 +90,7 @@ def build_optimizer(
         raise UserError(f"train.optim {optim}: {error}. Check the adam., sgd. and rmsprop. keys.") from error
     if optim == "sgd" and optimizer.defaults["fused"] and momentum:
         # Fused SGD leaves its momentum uninitialised when loss scaling skips the first step.
-        for parameter in model.parameters():
+        for parameter in chain(*groups.values()):
             optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
 

@@ -42,6 +42,12 @@ def restore(checkpoint: Checkpoint, step: Step, scheduler: Any, data: MSGADataMa
     if not load_weights(step.runtime.model, checkpoint, cameras=data.cameras):
         raise refuse("it was trained on another number of identities")
 
+    try:
+        if step.distillation or saved.get("projection"):
+            step.distillation.projection.load_state_dict(saved["projection"])  # type: ignore[union-attr]
+    except (AttributeError, KeyError, TypeError, RuntimeError):
+        raise refuse("loss.distillation.teacher has changed") from None
+
     def shape(groups: list[dict[str, Any]]) -> list[tuple]:
         return [
             (len(group["params"]), group.get("amsgrad"), "betas" in group, "alpha" in group)

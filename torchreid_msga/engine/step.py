@@ -104,7 +104,12 @@ class Step:
         return dict(zip(names, table[finite].T))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
+        projection = self.distillation and self.distillation.projection.state_dict()
+        return {
+            "optimizer": self.optimizer.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "projection": projection,
+        }
 
     def check_weights(self) -> None:
         tensors = self.runtime.network.state_dict().values()

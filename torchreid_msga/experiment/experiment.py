@@ -27,7 +27,7 @@ from ..errors import UserError
 from ..log import Log, printed
 from ..models import ReIDModel
 from ..report.run_report import check_report, write_report
-from ..runtime import pick_device
+from ..runtime import Runtime, pick_device
 from .engine import MSGAEngine
 from .settings import resolve
 
@@ -130,7 +130,8 @@ class Experiment:
         if self.testing or not teacher:
             return None
         data = self.datamanager
-        return Distillation(teacher, weight, data.preprocessing, data.device, self.config["train.precision"])
+        student = Runtime(self.model, data.device, compile=False)
+        return Distillation(teacher, weight, student, data.preprocessing, self.config["train.precision"])
 
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:
@@ -142,6 +143,7 @@ class Experiment:
             alpha=config["rmsprop.alpha"],
             betas=(config["adam.beta1"], config["adam.beta2"]),
             new_layers=config["train.new_layers"] if config["train.staged_lr"] else None,
+            extra=self.distillation and self.distillation.projection,
         )
 
     @cached_property

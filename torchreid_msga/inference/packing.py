@@ -1,6 +1,7 @@
-"""The fastest path on a CPU: large linear maps prepacked for oneDNN, in bf16 where that is exact enough."""
+"""The fastest path on a CPU: weights laid out for oneDNN, in bf16 where that is exact enough."""
 
 import copy
+from contextlib import suppress
 from itertools import chain
 
 import torch
@@ -31,30 +32,37 @@ class PackedLinear(nn.Module):
 
 
 def _packed(plain: Runtime, size: tuple[int, int], dtype: torch.dtype) -> Runtime | None:
-    """A copy that shares all other tensors. None if there is nothing to pack."""
-    tensors = chain(plain.network.parameters(), plain.network.buffers())
-    model, count = copy.deepcopy(plain.model, {id(tensor): tensor for tensor in tensors}), 0
-    for parent, name, _ in model.token_maps():
-        if isinstance(layer := getattr(parent, name), nn.Linear) and min(layer.weight.shape) >= LEAST_WIDTH:
-            setattr(parent, name, PackedLinear(layer, dtype))
-            count += 1
+    """A copy that shares what it need not change. None if there is nothing to gain."""
+    if any(plain.model.token_maps()):
+        tensors = chain(plain.network.parameters(), plain.network.buffers())
+        model = copy.deepcopy(plain.model, {id(tensor): tensor for tensor in tensors})
+        for parent, name, _ in model.token_maps():
+            if (
+                isinstance(layer := getattr(parent, name), nn.Linear)
+                and min(layer.weight.shape) >= LEAST_WIDTH
+            ):
+                setattr(parent, name, PackedLinear(layer, dtype))
+        if not any(isinstance(layer, PackedLinear) for layer in model.network.modules()):
+            return None
+    else:  # a CNN, whose convolutions oneDNN takes with the channels last
+        model = copy.deepcopy(plain.model)
+        model.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     model.fix_size(size)
-    return (
-        Runtime(model, plain.device, "bf16" if dtype == torch.bfloat16 else "fp32", compile=False)
-        if count
-        else None
-    )
+    return Runtime(model, plain.device, "bf16" if dtype == torch.bfloat16 else "fp32", compile=False)
 
 
 def fastest_runtime(plain: Runtime, preprocessing: Preprocessing, *, checked: bool) -> Runtime:
-    """If `checked`, bf16 is taken only where it gives the features of `plain` on some drawn people."""
-    size = preprocessing.height, preprocessing.width
-    if not torch.backends.mkldnn.is_available():
-        return plain
-    if has_bf16(plain.device) and (half := _packed(plain, size, torch.bfloat16)):
-        if not checked:
-            return half
-        probes = preprocessing.normalize(preprocessing.resize(drawn_people(PROBES)))
-        if torch.cosine_similarity(half.embed(probes), plain.embed(probes)).min() >= LEAST_COSINE:
-            return half
-    return _packed(plain, size, torch.float32) or plain
+    """The first of bf16 and float32 that runs and, if `checked`, gives `plain`'s features of some
+    drawn people.
+    """
+    dtypes = [torch.bfloat16] * has_bf16(plain.device) + [torch.float32]
+    for dtype in dtypes if torch.backends.mkldnn.is_available() else ():
+        if fast := _packed(plain, (preprocessing.height, preprocessing.width), dtype):
+            probes = preprocessing.normalize(preprocessing.resize(drawn_people(PROBES)))
+            with suppress(RuntimeError):  # some of torchreid's CNNs take views that need the usual layout
+                features = fast.embed(probes)
+                if not checked or dtype == torch.float32:
+                    return fast
+                if torch.cosine_similarity(features, plain.embed(probes)).min() >= LEAST_COSINE:
+                    return fast
+    return plain
