@@ -143,7 +143,7 @@ class Experiment:
             alpha=config["rmsprop.alpha"],
             betas=(config["adam.beta1"], config["adam.beta2"]),
             new_layers=config["train.new_layers"] if config["train.staged_lr"] else None,
-            extra=self.distillation and self.distillation.projection,
+            extra=self.distillation.projection if self.distillation else None,
         )
 
     @cached_property
