@@ -1,20 +1,17 @@
-# A model for cameras that it has not seen: CLIP ViT-B with the part head, on three data sets.
+# The bundled `general_large`, for cameras that it has not seen: CLIP's ViT-B with the part head, on three data sets.
 # Two others pick the epoch. docs/beyond-the-paper.md says where the files go.
 _BASE_: cpu_best.yaml
 model:
   name: msga_vit_base_clip
 msga:
   depth: 11
-  part_visibility: true
-  drop_path: 0.0
+  stride: 16
   occluded: 0.35
   partial: 0.12
-  harmless: 0.2
-  occluding_people: 0.5
   occluder_files: [reid-data/coco/images, reid-data/imagenet]
-  colour_change: 0.8
-  sharpness_change: 0.4
 data:
+  height: 192
+  width: 96
   sets:
     cuhk03: reid-data/cuhk/detected/train/{identity}_{shot}.jpg
     cuhk03_val: reid-data/cuhk/detected/val/{identity}_{shot}.jpg
@@ -29,8 +26,8 @@ train:
   optim: adamw
   base_lr_mult: 0.004
   layer_decay: 0.85
-  max_epoch: 2
+  max_epoch: 5
   warmup_epochs: 0.1
-  small_share: 0.5
+  small_share: 0.8
   average_epochs: 0.3
   start_share: 0.3

@@ -1,9 +1,10 @@
-"""Check the GPU path offline, and write the findings to one JSON file.
+"""Check the GPU path, and write the findings to one JSON file.
 
     python tools/gpu_check.py [--output FILE] [--transreid PATH] [--upstream PATH]
 
 For each shipped recipe it trains a small model with that recipe's method, resumes it, and compares its GPU
-and CPU features and scores. A model that does not compile fails. It then runs the benchmark, whose
+and CPU features and scores. A model that does not compile fails. It compares the bundled models' features
+too; `general_large` needs its base in the Hugging Face cache, or a network. It then runs the benchmark, whose
 `checkpointing` row holds the peak memory of the paper's recipe. Without a GPU it runs the same steps,
 eagerly, on the CPU.
 """
@@ -27,6 +28,7 @@ from typing import Any
 import torch
 
 from torchreid_msga import Extractor
+from torchreid_msga.checkpoint.bundled import BUNDLED
 from torchreid_msga.config import Overrides, recipes
 from torchreid_msga.data.images import list_images
 from torchreid_msga.data.synthetic import draw_dataset
@@ -96,6 +98,17 @@ def compare_with_cpu(given: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
     }
 
 
+def check_bundled(name: str, folder: Path) -> dict[str, Any]:
+    """Its features and visibility on the default device, and in float32 on the CPU."""
+    images = list_images(folder / "data" / "query")[:16]
+    there, on_cpu = (
+        Extractor(name, **how).describe(images) for how in ({}, {"device": "cpu", "precision": "fp32"})
+    )
+    cosine = float((there.features * on_cpu.features).sum(1).min())
+    moved = float(abs(there.visibility - on_cpu.visibility).max())
+    return {"least_cosine": cosine, "visibility_change": moved, "passed": cosine > 0.999 and moved < 0.02}
+
+
 def benchmark(folder: Path, flags: list[str], seconds: float) -> dict[str, Any]:
     figures, script = folder / "benchmark.json", Path(__file__).with_name("benchmark.py")
     command = [sys.executable, str(script), "--json", str(figures), *flags, "--only", *ROWS]
@@ -136,6 +149,7 @@ def main() -> int:
     checks: dict[str, Callable[[Path], dict[str, Any]]] = {
         name: partial(check_recipe, name) for name in recipes()
     }
+    checks |= {f"bundled {name}": partial(check_bundled, name) for name in BUNDLED}
     if args.minutes:
         checks["benchmark"] = lambda folder: benchmark(folder, flags, 60 * args.minutes)
     with tempfile.TemporaryDirectory() as folder:

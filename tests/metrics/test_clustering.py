@@ -32,7 +32,7 @@ def test_pairs_that_are_kept_apart_never_share_a_group(monkeypatch, block):
     features, _ = crowd(10, 12)
     apart = np.zeros((120, 120), bool)
     apart[np.arange(0, 120, 12), np.arange(1, 120, 12)] = True
-    labels = cluster(features, 0.5, -clustering.FAR * csr_array(apart | apart.T))
+    labels = cluster(features, 0.5, -100.0 * csr_array(apart | apart.T))
     assert (labels[::12] != labels[1::12]).all() and labels.max() + 1 == 20
 
 

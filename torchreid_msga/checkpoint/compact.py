@@ -116,6 +116,6 @@ def decode(data: bytes, path: object, base_of: Callable[[dict[str, Any]], Weight
                 "again."
             )
         for key in changed:
-            difference = stored.pop(f"{key}:left").T @ stored.pop(f"{key}:right")
-            stored[key] = base[key] + difference.view(base[key].shape)
+            left, right = stored.pop(f"{key}:left"), stored.pop(f"{key}:right")
+            stored[key] = base[key].flatten(1).addmm_(left.T, right).view(base[key].shape)
     return header | {"state_dict": stored, "trained_on": trained_on}

@@ -1,6 +1,7 @@
 """What a checkpoint holds. docs/checkpoints.md lists the keys."""
 
 import dataclasses
+import hashlib
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +18,9 @@ from ..errors import UserError
 from ..models import ReIDModel, as_reid_model
 from ..models.interface import Weights
 from . import compact
-from .building import build_model
-from .torch_file import existing, load_stream
+from .building import published_weights
+from .bundled import existing
+from .torch_file import load_stream
 
 FORMAT_VERSION = 1
 
@@ -52,6 +54,7 @@ class _Header(BaseModel):
     history: list[dict[str, int | float]] = []
     data_fingerprint: str | None = None
     epoch: schema.Whole = 0
+    base_sha256: str | None = None
 
 
 def describe(model: nn.Module | ReIDModel, preprocessing: Preprocessing) -> dict[str, Any]:
@@ -86,8 +89,9 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: str | Path) -> "Checkpoint":
-        with (path := existing(path)).open("rb") as file:
-            return cls._parse(file, path)
+        """From a file, or a bundled model's name."""
+        with existing(path).open("rb") as file:
+            return cls._parse(file, Path(path).expanduser())
 
     @classmethod
     def from_bytes(cls, data: bytes, path: Path) -> "Checkpoint":
@@ -115,6 +119,11 @@ class Checkpoint:
             if key in self.contents
         }
         return dataclasses.replace(self, contents=kept, weights=model.network.state_dict())
+
+    @property
+    def difference_hash(self) -> str | None:
+        """Of a low-rank file. It stands for the merged weights, whose last bits vary from CPU to CPU."""
+        return self.header.base_sha256 and hashlib.sha256(self.compact_bytes or b"").hexdigest()
 
     @property
     def model_name(self) -> str | None:
@@ -199,5 +208,4 @@ def _checked(contents: dict[str, Any], path: Path) -> _Header:
 
 def _base(contents: dict[str, Any], path: Path) -> Weights:
     model = _checked(contents, path).model
-    options = model.options.model_dump() | {"aggregation": "dense"}
-    return build_model(str(model.name), 1, pretrained=True, **options).network.state_dict()
+    return published_weights(str(model.name), model.options.model_dump())

@@ -8,12 +8,13 @@ from ..config import DEFAULTS, Rule, keys_with
 from ..data.preprocessing import Preprocessing
 from ..errors import UserError
 from ..models import ReIDModel
-from .building import build_model
+from .building import NoRandomWeights, build_model
 from .format import Checkpoint
 
 log = logging.getLogger(__name__)
 
 FIXED_OPTIONS = [key.removeprefix("msga.") for key in keys_with(Rule.FIXED)]
+_LEAVE_OUT = "Leave out that key, or the --config-file that sets it, and the checkpoint's value is used."
 
 
 def load_weights(
@@ -26,14 +27,14 @@ def load_weights(
     """
     name, saved = model.name, checkpoint.options
     if name and checkpoint.model_name and name != checkpoint.model_name:
-        raise UserError(f"{checkpoint.path} holds {checkpoint.model_name}, not {name}. Use that model name.")
+        raise UserError(f"{checkpoint.path} holds {checkpoint.model_name}, not {name}. {_LEAVE_OUT}")
     weights, own = dict(checkpoint.weights), model.network.state_dict()
     if saved and model.options:
         for key in FIXED_OPTIONS:
             if model.options.get(key, DEFAULTS[f"msga.{key}"]) != saved[key]:
                 raise UserError(
                     f"{checkpoint.path} was trained with msga.{key} {saved[key]}, not "
-                    f"{model.options.get(key)}. Leave that key out, and the checkpoint's value is used."
+                    f"{model.options.get(key)}. {_LEAVE_OUT}"
                 )
         rows = [checkpoint.cameras.index(c) if c in checkpoint.cameras else -1 for c in cameras]
         try:
@@ -76,7 +77,8 @@ def load_model(source: str | Path | Checkpoint, name: str | None = None) -> tupl
             f"{checkpoint.path} does not say which model it holds. Give its name, e.g. osnet_x1_0."
         )
     try:
-        model = build_model(name, 1, **{**checkpoint.options, "aggregation": "dense"})
+        with NoRandomWeights():
+            model = build_model(name, 1, **{**checkpoint.options, "aggregation": "dense"})
     except UserError as error:
         raise UserError(f"{checkpoint.path}: {error}") from error
     load_weights(model, checkpoint)

@@ -12,7 +12,8 @@ from ..errors import UserError
 from ..files import Kind, check_replaceable, output_file
 from ..models import ReIDModel
 from . import compact
-from .building import build_model
+from .building import published_weights
+from .bundled import existing
 from .format import Checkpoint, describe, stored_form
 from .loading import load_model
 from .torch_file import load_file, save_file
@@ -65,7 +66,7 @@ def export_checkpoint(
         )
     check_replaceable(output, compact.COMPACT if is_compact else SHARED)
     source = Checkpoint.read(checkpoint)
-    if output.exists() and output.samefile(source.path):
+    if output.exists() and output.samefile(existing(checkpoint)):
         raise UserError(f"{output} is the checkpoint itself. Write to another file.")
     contents = shared_contents(source, *load_model(source, model_name))
     if not is_compact:
@@ -74,11 +75,6 @@ def export_checkpoint(
     if rank:
         if not options:
             raise UserError(f"--rank is for MSGA models, and {checkpoint} holds {name}. Leave it out.")
-        published = build_model(name, 1, pretrained=True, **options).network.state_dict()
-        base = {
-            key: value
-            for key, value in published.items()
-            if key.startswith(("backbone.blocks", "backbone.patch"))
-        }
+        base = published_weights(name, options)
     with output_file(output, compact.COMPACT) as scratch:
         scratch.write_bytes(compact.encode(contents, int8=int8, base=base, rank=rank))

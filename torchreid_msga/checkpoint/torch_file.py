@@ -11,6 +11,7 @@ import torch
 
 from ..errors import UserError, is_out_of_memory
 from ..files import Kind, output_file
+from .bundled import existing
 from .legacy_file import load_legacy
 
 _scalar = np.float32(0).__reduce__()[0]
@@ -29,13 +30,6 @@ class Damaged(UserError):
 
     def __init__(self, path: object, cause: object) -> None:
         super().__init__(f"{path} is damaged or not a checkpoint ({cause}). Use another copy.")
-
-
-def existing(path: str | Path) -> Path:
-    path = Path(path).expanduser()
-    if not path.is_file():
-        raise UserError(f"No checkpoint file at {path}. Check the path, e.g. log/model/model-best.pth.tar.")
-    return path
 
 
 def load_file(path: str | Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..inference.indexing import extractor_for
 from ..inference.queries import describe_queries
 from ..inference.results import FORMATS, RESULTS
 from ..report.search import PICTURE_MATCHES, PICTURE_QUERIES, draw_results
+from .arguments import add_checkpoint, add_device, add_model_name
 
 _LISTED = 20  # unreadable files named by one run
 
@@ -28,7 +29,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     )
 
     for parser, output in ((embed, "features.npz"), (index, "gallery.db"), (export, "model.onnx")):
-        parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
+        add_checkpoint(parser)
         parser.add_argument(
             "--output", type=Path, default=output, metavar="FILE", help="default: %(default)s"
         )
@@ -55,9 +56,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
     search.add_argument("index", type=Path, metavar="INDEX")
     search.add_argument("queries", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
-    search.add_argument(
-        "--checkpoint", type=Path, metavar="FILE", help="the model of an index that does not hold it"
-    )
+    search.add_argument("--checkpoint", metavar="FILE", help="the model of an index that does not hold it")
     search.add_argument(
         "--top", type=int, default=10, metavar="K", help="matches for each query (default: 10)"
     )
@@ -77,11 +76,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     )
 
     for parser in (embed, index, search):
-        parser.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
+        add_device(parser)
     for parser, run in ((embed, _embed), (index, _index), (search, _search), (export, _export)):
-        parser.add_argument(
-            "--model", metavar="NAME", help="for torchreid's own checkpoints, e.g. osnet_x1_0"
-        )
+        add_model_name(parser)
         parser.set_defaults(run=run)
 
 

@@ -8,11 +8,12 @@ from ..errors import UserError
 from ..report.comparison import compare_occlusion
 from ..report.explain import explain
 from ..report.models_table import compare
+from .arguments import CHECKPOINT_HELP, Once, add_checkpoint, add_device, add_model_name
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
     explain = commands.add_parser("explain", help="draw what a model looks at in some images")
-    explain.add_argument("checkpoint", metavar="CHECKPOINT", type=Path)
+    add_checkpoint(explain)
     explain.add_argument(
         "images", metavar="IMAGE", type=Path, nargs="+", help="person crops, or folders of them"
     )
@@ -23,13 +24,18 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         nargs=2,
         help="whose neighbours to show, from 0 at the top left (default: a patch on the chest)",
     )
-    explain.add_argument("--model", metavar="NAME", help="for torchreid's own checkpoints, e.g. osnet_x1_0")
+    add_model_name(explain)
     explain.set_defaults(run=_explain)
 
     occlusion = commands.add_parser("occlusion", help="plot mAP against the hidden share of the query")
-    occlusion.add_argument("checkpoints", metavar="CHECKPOINT", type=Path, nargs="+")
+    occlusion.add_argument("checkpoints", metavar="CHECKPOINT", nargs="+", help=CHECKPOINT_HELP)
     occlusion.add_argument(
-        "-t", "--target", metavar="NAME", required=True, help="a data set, or your own as NAME=PATH"
+        "-t",
+        "--target",
+        metavar="NAME",
+        required=True,
+        action=Once,
+        help="a data set, or your own as NAME=PATH",
     )
     occlusion.add_argument(
         "--queries", metavar="N", type=int, default=500, help="how many to sample (default: %(default)s)"
@@ -37,9 +43,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     occlusion.set_defaults(run=_occlusion)
 
     compare = commands.add_parser("compare", help="score several models on several data sets, in one table")
-    compare.add_argument("models", metavar="MODEL", nargs="+", help="checkpoints or ONNX files")
+    compare.add_argument("models", metavar="MODEL", nargs="+", help=CHECKPOINT_HELP)
     compare.add_argument(
-        "-t", "--targets", metavar="NAME", nargs="+", help="data sets, or your own as NAME=PATH"
+        "-t", "--targets", metavar="NAME", nargs="+", action=Once, help="data sets, or your own as NAME=PATH"
     )
     compare.add_argument(
         "--config-file", default="", help="a YAML file with data.sets, data.targets or data.root"
@@ -58,9 +64,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         )
     for name, parser in (("explain", explain), ("occlusion", occlusion), ("compare", compare)):
         parser.add_argument("--output", metavar="DIR", type=Path, default=name, help="(default: %(default)s)")
-        parser.add_argument(
-            "--device", metavar="D", help="cpu, cuda or cuda:N (default: a GPU if there is one)"
-        )
+        add_device(parser)
 
 
 def _explain(args: argparse.Namespace) -> None:

@@ -8,20 +8,19 @@ from ..metrics.clustering import SAME_PERSON
 from ..report import groups, joins
 from ..tracks import group_images, link_tracks
 from ..tracks.linking import EVERY, JOIN
+from .arguments import add_checkpoint, add_device, add_model_name
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
     link = commands.add_parser("link", help="give a tracker's people their identity back after occlusions")
     group = commands.add_parser("group", help="sort a folder of unlabelled crops into people")
     for parser, output, run in ((link, "linked.txt", _link), (group, "groups.csv", _group)):
-        parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
+        add_checkpoint(parser)
         parser.add_argument(
             "--output", type=Path, default=output, metavar="FILE", help="default: %(default)s"
         )
-        parser.add_argument(
-            "--model", metavar="NAME", help="for torchreid's own checkpoints, e.g. osnet_x1_0"
-        )
-        parser.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
+        add_model_name(parser)
+        add_device(parser)
         parser.set_defaults(run=run)
 
     link.add_argument("frames", type=Path, metavar="VIDEO_OR_FOLDER")

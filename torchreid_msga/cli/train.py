@@ -7,6 +7,7 @@ from ..config import DEFAULTS, Overrides, recipes
 from ..demo import run_demo
 from ..experiment import Experiment
 from ..host.script import run_script
+from .arguments import Once
 
 
 def _add_words(parser: argparse.ArgumentParser) -> None:
@@ -18,10 +19,19 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config-file", default="", help=f"a YAML file, or one of {', '.join(recipes())}")
     parser.add_argument("--root", help="the folder of data sets; for 'folder', your folder or CSV file")
     parser.add_argument(
-        "-s", "--sources", nargs="+", metavar="NAME", help="data sets to train on; your own as NAME=PATH"
+        "-s",
+        "--sources",
+        nargs="+",
+        action=Once,
+        metavar="NAME",
+        help="data sets to train on; your own as NAME=PATH",
     )
-    parser.add_argument("-t", "--targets", nargs="+", metavar="NAME", help="data sets to test on, likewise")
-    parser.add_argument("--transforms", nargs="+", metavar="NAME", help="torchreid's augmentations")
+    parser.add_argument(
+        "-t", "--targets", nargs="+", action=Once, metavar="NAME", help="data sets to test on, likewise"
+    )
+    parser.add_argument(
+        "--transforms", nargs="+", action=Once, metavar="NAME", help="torchreid's augmentations"
+    )
     _add_words(parser)
 
 

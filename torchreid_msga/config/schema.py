@@ -209,7 +209,7 @@ class Triplet(Section):
 
 
 class Distillation(Section):  # (+)
-    teacher: str = ""  # a checkpoint whose features the model learns to match
+    teacher: str = ""  # a checkpoint or ONNX file whose features the model learns to match
     weight: Amount = 20.0
 
 

@@ -165,9 +165,9 @@ def _is_signed(path: Path) -> bool:
 PICTURE = Kind("a picture", _is_signed)
 
 
-def photos(paths: Iterable[Path]) -> list[Path]:
-    """`paths` without the pictures that our reports and searches have drawn."""
-    return [path for path in paths if not is_ours(path, PICTURE)]
+def is_photo(path: Path) -> bool:
+    """False for the pictures that our reports and searches have drawn."""
+    return not is_ours(path, PICTURE)
 
 
 def check_readable(paths: Iterable[str | Path]) -> None:

@@ -24,6 +24,7 @@ from ..engine.losses import Objective
 from ..engine.optimizer import Schedule, build_optimizer
 from ..engine.run_folder import check_free
 from ..errors import UserError
+from ..inference import Extractor
 from ..log import Log, printed
 from ..models import ReIDModel
 from ..report.run_report import check_report, write_report
@@ -131,7 +132,8 @@ class Experiment:
             return None
         data = self.datamanager
         student = Runtime(self.model, data.device, compile=False)
-        return Distillation(teacher, weight, student, data.preprocessing, self.config["train.precision"])
+        network = Extractor(teacher, data.device, precision=self.config["train.precision"]).network
+        return Distillation(network, weight, student, data.preprocessing)
 
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:

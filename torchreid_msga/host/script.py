@@ -135,6 +135,7 @@ def attach(script: Any) -> None:
             }
             self.update(CfgNode(nest(experiment.config | actual)))
             script.Logger = Log
+            script.check_isfile = lambda _: True  # it has been read, and may be a bundled model's name
             _choose_parts(experiment, given, stock)(script, experiment)
 
     def get_default_config() -> CfgNode:

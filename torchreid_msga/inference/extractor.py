@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..checkpoint.bundled import reference
 from ..data.images import resize_to_bytes
 from ..errors import UserError, check_name
 from ..files import Kind, output_file
@@ -35,7 +36,8 @@ class Extractor:
     """A model, ready to turn images into features.
 
     Args:
-        checkpoint: one of ours, one of torchreid's with its `model_name`, or an ONNX file.
+        checkpoint: a bundled model's name, one of our checkpoints, one of torchreid's with its `model_name`,
+            or an ONNX file.
         device: by default, the GPU if there is one. An ONNX file runs on the CPU.
         batch_size: the most images that the model gets at once; by default 128 on a GPU and 16 on a CPU.
         precision: "auto" is half precision for MSGA models on a GPU, and on a CPU the fastest path that keeps
@@ -57,7 +59,7 @@ class Extractor:
     ) -> None:
         if batch_size is not None:
             check_count(batch_size, "batch_size")
-        self.checkpoint, self.precision, self.bgr = Path(checkpoint).expanduser().absolute(), precision, bgr
+        self.checkpoint, self.precision, self.bgr = reference(checkpoint), precision, bgr
         self.network = open_network(self.checkpoint, weights, model_name, pick_device(device), precision)
         self.device, self.model_name = self.network.device, self.network.name
         self.preprocessing = self.network.preprocessing

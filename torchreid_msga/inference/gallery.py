@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..checkpoint.bundled import file_of
 from ..errors import UserError
 from ..metrics import nearest, re_rank
 from ..metrics.inputs import check_count
@@ -57,7 +58,7 @@ class Gallery:
         if self._checkpoint is None:
             with open_store(self.index) as store:
                 weights = store.weights()
-            if not (weights or self.about.checkpoint.is_file()):
+            if not (weights or file_of(self.about.checkpoint).is_file()):
                 raise UserError(
                     f"{self.index} was built with {self.about.checkpoint}, which is no longer there. "
                     "Give its new place with --checkpoint."

@@ -9,12 +9,14 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from ..checkpoint.bundled import file_of, reference
+from ..data.images import is_photo
 from ..errors import UserError
 from ..files import open_file
 from ..progress import progress
 from .description import Description
 from .extractor import Extractor
-from .inputs import images_in
+from .inputs import pictures_in
 from .store import About, Block, Store, open_store
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ def update_index(extractor: Extractor, folder: str | Path, index: str | Path) ->
     """
     folder, update = Path(folder).expanduser().resolve(), Update()
     depth = len(folder.parts)
-    files = {"/".join(path.parts[depth:]): path for path in images_in(folder, update.broken_links)}
+    files = {"/".join(path.parts[depth:]): path for path in pictures_in(folder, update.broken_links)}
     with open_store(index, create=True) as store:
         if about := store.about:
             if (
@@ -70,16 +72,16 @@ def update_index(extractor: Extractor, folder: str | Path, index: str | Path) ->
         )
         store.describe(about, b"" if store.has_weights() else extractor.network.to_bytes())
         _drop_stale(store, files, {"/".join(link.parts[depth:]) for link in update.broken_links}, update)
-        _add(store, files, extractor, update)
+        _add(store, {name: path for name, path in files.items() if is_photo(path)}, extractor, update)
     return update
 
 
 def extractor_for(
-    index: Path, checkpoint: Path, device: str | None, name: str | None, batch_size: int | None
+    index: Path, checkpoint: str | Path, device: str | None, name: str | None, batch_size: int | None
 ) -> Extractor:
     """The model in `checkpoint`, or the index's own copy if it was built from that file, which is gone."""
-    checkpoint = checkpoint.expanduser().absolute()
-    if not checkpoint.exists() and index.expanduser().is_file():
+    checkpoint = reference(checkpoint)
+    if not file_of(checkpoint).exists() and index.expanduser().is_file():
         with open_store(index) as store:
             if store.about and store.about.checkpoint == checkpoint:
                 return Extractor(

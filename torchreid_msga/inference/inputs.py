@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
-from ..data.images import FORMAT_NAMES, clipped, list_images, photos, read_image, to_rgb
+from ..data.images import FORMAT_NAMES, clipped, is_photo, list_images, read_image, to_rgb
 from ..errors import UserError
 
 Pixels = np.ndarray | Tensor
@@ -137,9 +137,14 @@ def _box_rows(boxes: ArrayLike | Tensor) -> np.ndarray:
     return rows[:, :4]
 
 
-def images_in(folder: str | Path, away: list[Path] | None = None) -> list[Path]:
-    """The image files in and below `folder`, of which there must be some. `away` is `list_images`'s."""
-    if paths := photos(list_images(Path(folder).expanduser(), away=away)):
+def images_in(folder: str | Path) -> list[Path]:
+    """The photos in and below `folder`, of which there must be some."""
+    return [*filter(is_photo, pictures_in(folder))]
+
+
+def pictures_in(folder: str | Path, away: list[Path] | None = None) -> list[Path]:
+    """`images_in` with our own drawings, which it takes opening a file to tell. `away` is `list_images`'s."""
+    if any(map(is_photo, paths := list_images(Path(folder).expanduser(), away=away))):
         return paths
     raise UserError(f"{folder} holds no {FORMAT_NAMES} images. Check the path.")
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from ..checkpoint import Checkpoint, fingerprint, load_model
+from ..checkpoint.bundled import existing
 from ..checkpoint.sharing import portable_bytes
-from ..checkpoint.torch_file import existing
 from ..data.datasets import Trained
 from ..data.preprocessing import Preprocessing
 from ..errors import UserError
@@ -76,7 +76,7 @@ class TorchNetwork(Network):
         return outputs.embedding.float(), outputs.visibility
 
     def fingerprint(self) -> str:
-        return fingerprint(self.model, self.preprocessing)
+        return self._checkpoint.difference_hash or fingerprint(self.model, self.preprocessing)
 
     def to_bytes(self) -> bytes:
         return portable_bytes(self._checkpoint, self.model, self.preprocessing)

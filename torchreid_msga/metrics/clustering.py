@@ -10,7 +10,6 @@ from scipy.spatial.distance import squareform
 SAME_PERSON = 0.47  # the mean cosine between two groups of `centred` features
 BLOCK = 4000  # items clustered at once, in about 300 MB
 ROUNDS = 6
-FAR = 1e18  # more than any averaging can dilute
 
 
 def centred(features: np.ndarray, *, in_place: bool = False) -> np.ndarray:
@@ -26,9 +25,8 @@ def centred(features: np.ndarray, *, in_place: bool = False) -> np.ndarray:
 def cluster(features: np.ndarray, threshold: float, bias: sparray | None = None) -> np.ndarray:
     """Labels [N] from 0. Two groups merge while the mean inner product between them reaches `threshold`.
 
-    `bias` [N, N], symmetric, adds to those products; -`FAR` keeps a pair apart for good. More than `BLOCK`
-    items are clustered in blocks of similar ones, and then the groups' means in other blocks, for some
-    rounds.
+    `bias` [N, N], symmetric, adds to those products. More than `BLOCK` items are clustered in blocks of
+    similar ones, and then the groups' means in other blocks, for some rounds.
     """
     labels, means, rng = np.arange(len(features)), features, np.random.default_rng(0)
     pairs = None if bias is None else csr_array(bias)

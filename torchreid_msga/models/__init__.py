@@ -1,7 +1,14 @@
 """The MSGA-ReID network. This folder imports only torch and timm, so it can be copied into torchreid."""
 
 from .adapter import as_reid_model
-from .factories import MODELS, msga_vit_base, msga_vit_base_clip, msga_vit_small, msga_vit_tiny
+from .factories import (
+    MODELS,
+    msga_vit_base,
+    msga_vit_base_clip,
+    msga_vit_small,
+    msga_vit_small_dinov2,
+    msga_vit_tiny,
+)
 from .heads import HEADS
 from .interface import ReIDModel
 from .msga import MSGAReID
@@ -15,5 +22,6 @@ __all__ = [
     "msga_vit_base",
     "msga_vit_base_clip",
     "msga_vit_small",
+    "msga_vit_small_dinov2",
     "msga_vit_tiny",
 ]

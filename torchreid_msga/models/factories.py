@@ -53,10 +53,12 @@ msga_vit_base = _factory("msga_vit_base", "vit_base_patch16_224.augreg2_in21k_ft
 msga_vit_small = _factory("msga_vit_small", "vit_small_patch16_224.augreg_in21k_ft_in1k")
 msga_vit_tiny = _factory("msga_vit_tiny", "vit_tiny_patch16_224.augreg_in21k_ft_in1k")
 msga_vit_base_clip = _factory("msga_vit_base_clip", "vit_base_patch16_clip_quickgelu_224.openai")
+msga_vit_small_dinov2 = _factory("msga_vit_small_dinov2", "vit_small_patch14_reg4_dinov2.lvd142m")
 
 MODELS = {
     "msga_vit_base": msga_vit_base,
     "msga_vit_small": msga_vit_small,
     "msga_vit_tiny": msga_vit_tiny,
     "msga_vit_base_clip": msga_vit_base_clip,
+    "msga_vit_small_dinov2": msga_vit_small_dinov2,
 }

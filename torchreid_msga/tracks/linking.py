@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..data.mot import MotRows, read_mot
 from ..errors import UserError
 from ..inference import Extractor
-from ..metrics.clustering import FAR, cluster
+from ..metrics.clustering import cluster
 from ..metrics.inputs import check_count
+from .joining import people_of
 from .sampling import Samples, clearest, runs, uncovered
 
 EVERY = 6  # frames between a track's samples
@@ -136,13 +136,8 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
             pooled.append(feature)
 
     features, pooled = np.stack(pooled), []
-    seen = csr_array((np.ones(len(ids), bool), (piece_of, np.unique(frames, return_inverse=True)[1])))
-    tracks = np.array([piece[0] for piece in pieces])
-    owned = csr_array(
-        (np.ones(len(tracks)), (np.arange(len(tracks)), np.unique(tracks, return_inverse=True)[1]))
-    )
-    bias = SAME_TRACK * (scale.same - scale.strangers) * (owned @ owned.T) - FAR * (seen @ seen.T)
-    people = cluster(features, max(scale.at(strictness), 1e-3), bias)
+    tracks, bonus = np.array([piece[0] for piece in pieces]), SAME_TRACK * (scale.same - scale.strangers)
+    people = people_of(features, tracks, piece_of, frames, max(scale.at(strictness), 1e-3), bonus)
     names = _names(people, tracks, np.bincount(piece_of))
 
     def shown(number: int) -> Piece:

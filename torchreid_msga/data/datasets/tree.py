@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from ...errors import UserError
-from ..images import EXTENSIONS, FORMAT_NAMES, list_folder, list_images, photos
+from ..images import EXTENSIONS, FORMAT_NAMES, is_photo, list_folder, list_images
 from .listing import LabelledImage, some
 from .names import DUKE_NAME, MARKET_NAME, camera_in, label, market_style, parse_all
 from .patterns import pattern_parser
@@ -47,7 +47,7 @@ def read_tree(
 
 def _read_people(folder: Path, pattern: str, notes: list[str]) -> list[LabelledImage]:
     """Label each image by `pattern`, or its first folder, or else its name. `cam2/` only names a camera."""
-    paths = photos(list_images(folder, extensions=EXTENSIONS + _OTHER_IMAGES))
+    paths = [*filter(is_photo, list_images(folder, extensions=EXTENSIONS + _OTHER_IMAGES))]
     if others := [path.name for path in paths if path.name.lower().endswith(_OTHER_IMAGES)]:
         raise UserError(
             f"{len(others):,} of the {len(paths):,} images in {folder} are not {FORMAT_NAMES}: "
