@@ -23,8 +23,11 @@ def hub(monkeypatch):
     create, state = timm.create_model, {"seed": 0}
 
     def create_model(name, pretrained=False, **options):
-        torch.manual_seed(state["seed"] if pretrained else 77)
-        return create(name, **options)
+        model, generator = create(name, **options), torch.Generator().manual_seed(state["seed"])
+        for weight in model.state_dict().values() if pretrained else ():
+            if weight.ndim > 1:
+                weight.copy_(0.02 * torch.randn(weight.shape, generator=generator))
+        return model
 
     monkeypatch.setattr(timm, "create_model", create_model)
     return state
@@ -33,6 +36,7 @@ def hub(monkeypatch):
 @pytest.fixture
 def tuned(hub, tmp_path):
     """A model whose matrices differ from the pretrained ones by rank 3, and one of them by rank 12."""
+    torch.manual_seed(0)
     model = msga_vit_tiny(3, backbone="test_vit", image_size=(64, 32), layers=0, parts=2)
     for name, weight in model.backbone.blocks.state_dict().items():
         if weight.ndim == 2:
@@ -107,3 +111,11 @@ def test_the_format_from_before_torch_1_6_is_read_exactly(tmp_path):
 def test_an_option_keeps_its_spelling_in_the_fingerprint(tmp_path):
     save_file(describe(model := small_model(camera_weight=0), Preprocessing(64, 32)), tmp_path / "m.pth")
     assert Extractor(tmp_path / "m.pth").fingerprint == fingerprint(model, Preprocessing(64, 32))
+
+
+def test_an_index_of_a_low_rank_model_opens_on_a_cpu_that_rounds_otherwise(tuned, people, monkeypatch):
+    export_checkpoint(tuned, output := tuned.with_name("m.safetensors"), rank=4)
+    update_index(Extractor(output, "cpu"), people / "query", index := tuned.with_name("index"))
+    monkeypatch.setattr(torch.Tensor, "addmm_", lambda base, left, right: (base + left @ right) * (1 + 2e-7))
+    query = next((people / "query").iterdir())
+    assert Gallery(index).search(query)[0][0].path == query

@@ -165,3 +165,9 @@ def test_a_checkpoint_of_another_model_is_refused(command, people, trained_run):
     command(*scoring(people, checkpoint, "model.name", "resnet18")).refuses("msga_vit_tiny")
     for key, value in (("msga.heads", 4), ("msga.literal", True), ("msga.stride", 12), ("msga.layers", 2)):
         command(*scoring(people, checkpoint, key, value)).refuses(key)
+
+
+def test_a_flag_that_stands_twice_drops_no_data_set(command, capsys):
+    with pytest.raises(SystemExit):
+        command("train", "-s", "a=one", "train.lr", 1, "-s", "b=two")
+    assert "give -s only once" in capsys.readouterr().err

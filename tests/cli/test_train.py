@@ -209,6 +209,11 @@ def test_a_teacher_draws_the_model_towards_itself(command, people, part_model):
     resume = ("train", "model.resume", "30/model/model.pth.tar-2", "data.save_dir")
     command(*resume, "resumed").succeeds()
     assert_same_weights(saved("resumed", 4), saved("30", 4))
+    command("export", part_model, "--pixels", "unit").succeeds()  # another size, runtime and normalisation
+    command(*resume, "onnx", "loss.distillation.teacher", "model.onnx").succeeds()
+    assert saved("onnx", 4)["history"][-1]["loss_d"] == pytest.approx(
+        saved("30", 4)["history"][-1]["loss_d"], abs=0.01
+    )
     command(*resume, "alone", "loss.distillation.teacher", "").refuses("teacher has changed")
 
 
