@@ -1,5 +1,6 @@
 """Fetching the published data sets that may be fetched."""
 
+import inspect
 import logging
 import shutil
 import tarfile
@@ -105,10 +106,13 @@ def _archive_of(name: str) -> Archive:
 
 
 def _fetch(url: str, file: Path, root: Path) -> None:
+    # gdown 5, which boxmot requires, has no timeout and no base class for its errors.
+    timeout = {"timeout": 60} if "timeout" in inspect.signature(gdown.download).parameters else {}
+    refusal = getattr(gdown, "DownloadError", gdown.exceptions.FileURLRetrievalError)
     try:
         with file.open("wb") as output:
-            gdown.download(url, output, use_cookies=False, timeout=60, log_messages={"output": ""})
-    except (gdown.DownloadError, OSError) as error:  # the errors of requests are OSErrors
+            gdown.download(url, output, use_cookies=False, log_messages={"output": ""}, **timeout)
+    except (refusal, OSError) as error:  # the errors of requests are OSErrors
         raise UserError(
             f"Cannot download {url}: {' '.join(str(error).split())}\n"
             f"Try again, pass a mirror as --url, or fetch it in a browser and unpack it in {root}."
