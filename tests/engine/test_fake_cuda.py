@@ -15,7 +15,7 @@ from torchreid_msga.config import Overrides, Rule, keys_with
 from torchreid_msga.engine.memory import needs_checkpointing, step_bytes
 from torchreid_msga.engine.optimizer import build_optimizer
 from torchreid_msga.experiment import resolve
-from torchreid_msga.models.backbone.blocks import attend_without_mask
+from torchreid_msga.models.backbone.blocks import attend_unfused, attend_without_mask
 from torchreid_msga.runtime import Runtime, pick_device
 
 CUDA, GIB = torch.device("cuda:0"), 2**30
@@ -101,13 +101,12 @@ def test_muon_takes_few_operations_and_reads_no_overflow_flag(on_card):
     assert optimizer._step_supports_amp_scaling and 50 < operations.counts.total() < 200
 
 
-def test_attention_without_a_mask_is_attention_with_one():
+@pytest.mark.parametrize("attend", [attend_without_mask, attend_unfused])
+def test_each_form_of_attention_is_timms_with_a_mask(attend):
     attention = small_model().backbone.blocks[0].attn
     tokens, bias = torch.randn(3, 9, 64), -5 * torch.rand(3, 1, 1, 9)
     bias[0, ..., 4] = -1e9
-    torch.testing.assert_close(
-        attend_without_mask(attention, tokens, bias), attention(tokens, attn_mask=bias)
-    )
+    torch.testing.assert_close(attend(attention, tokens, bias), attention(tokens, attn_mask=bias))
 
 
 def test_a_card_without_kernels_is_refused_with_a_wheel_that_has_them(card, monkeypatch):

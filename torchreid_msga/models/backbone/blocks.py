@@ -28,18 +28,43 @@ class PatchVisibility(nn.Module):
         return visible, bias.to(visible.dtype)[:, None, None]
 
 
+def _split_heads(attention: Any, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    q, k, v = attention.qkv(tokens).unflatten(2, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4)
+    return attention.q_norm(q), attention.k_norm(k), v
+
+
+def _merge_heads(attention: Any, mixed: Tensor) -> Tensor:
+    return attention.proj(attention.norm(mixed.transpose(1, 2).flatten(2)))
+
+
 def attend_without_mask(attention: Any, tokens: Tensor, bias: Tensor) -> Tensor:
     """timm's `attention(tokens, attn_mask=bias)`, in a form that flash and cuDNN attention accept.
 
     They take no mask. So each key carries its bias in one more channel, where every query has a 1.
     """
-    q, k, v = attention.qkv(tokens).unflatten(2, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4)
-    q, k, width = attention.q_norm(q), attention.k_norm(k), q.shape[-1]
+    q, k, v = _split_heads(attention, tokens)
+    width = q.shape[-1]
     extra = ALIGNMENT - width % ALIGNMENT
     channel = F.pad(bias.mT.clamp(min=LEAST_BIAS) / attention.scale, (width, extra - 1)).to(k.dtype)
     q, k, v = F.pad(q, (0, extra), value=1.0), F.pad(k, (0, extra)) + channel, F.pad(v, (0, extra))
     mixed = F.scaled_dot_product_attention(q, k, v, scale=attention.scale)[..., :width]
-    return attention.proj(attention.norm(mixed.transpose(1, 2).flatten(2)))
+    return _merge_heads(attention, mixed)
+
+
+def attend_unfused(attention: Any, tokens: Tensor, bias: Tensor | None) -> Tensor:
+    """The same as plain matrix products. In bf16 on a CPU, they train twice as fast as the fused kernel."""
+    q, k, v = _split_heads(attention, tokens)
+    scores = (q * attention.scale) @ k.mT
+    return _merge_heads(attention, (scores if bias is None else scores + bias).softmax(dim=-1) @ v)
+
+
+def _attend(attention: Any, tokens: Tensor, bias: Tensor | None) -> Tensor:
+    if getattr(attention, "fused_attn", False) and not getattr(attention, "gate", None):
+        if tokens.is_cuda and bias is not None:
+            return attend_without_mask(attention, tokens, bias)
+        if tokens.is_cpu and attention.training and torch.is_autocast_enabled("cpu"):
+            return attend_unfused(attention, tokens, bias)
+    return attention(tokens, attn_mask=bias)
 
 
 def run_block(block: Any, tokens: Tensor, gates: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -47,15 +72,7 @@ def run_block(block: Any, tokens: Tensor, gates: Tensor | None, bias: Tensor | N
 
     `gates` [B, 2] scale its two branches (drop path), and `bias` [B, 1, 1, N] adds to its attention scores.
     """
-    if (
-        bias is not None
-        and tokens.is_cuda
-        and block.attn.fused_attn
-        and not getattr(block.attn, "gate", None)
-    ):
-        attended = attend_without_mask(block.attn, block.norm1(tokens), bias)
-    else:
-        attended = block.attn(block.norm1(tokens), attn_mask=bias)
+    attended = _attend(block.attn, block.norm1(tokens), bias)
     if gates is None:
         tokens = tokens + block.ls1(attended)
         return tokens + block.ls2(block.mlp(block.norm2(tokens)))
