@@ -73,9 +73,9 @@ def main() -> int:
         metavar="FILE",
         help="real features: an .npz of query, gallery, q_pids, g_pids, q_camids and g_camids",
     )
-    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="the model of the `boxes` rows")
+    parser.add_argument("--checkpoint", default=Options.checkpoint, help="the model of the `boxes` rows")
     args = parser.parse_args()
-    for path in (args.upstream, args.transreid, args.features, args.checkpoint):
+    for path in (args.upstream, args.transreid, args.features):
         if path and not path.exists():
             parser.error(f"{path} does not exist")
     if torch.device(args.device).type == "cuda" and not torch.cuda.is_available():

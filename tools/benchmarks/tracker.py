@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import Counted, Options, Row, Skip
+from . import Counted, Options, Row
 
 FRAME = np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8)
 REPEATED_TO = 100  # boxes in one timed run
@@ -34,17 +34,11 @@ def one_core(bf16: bool) -> None:
         torch.cpu.get_capabilities = lambda: {}  # type: ignore[assignment]
 
 
-def checkpoint(options: Options) -> Path:
-    if options.checkpoint is None:
-        raise Skip("pass --checkpoint FILE")
-    return options.checkpoint
-
-
 def ours(options: Options, count: int, bf16: bool) -> Counted:
     from torchreid_msga import Extractor
 
     one_core(bf16)
-    return timed(partial(Extractor(checkpoint(options), "cpu"), FRAME), count, options)
+    return timed(partial(Extractor(options.checkpoint, "cpu"), FRAME), count, options)
 
 
 def osnet_file(name: str, folder: str) -> Path:
@@ -72,7 +66,7 @@ def exported(options: Options, count: int, osnet: bool) -> Counted:
     one_core(bf16=True)
     with tempfile.TemporaryDirectory() as folder:
         source, name = (
-            (osnet_file("osnet_x1_0", folder), "osnet_x1_0") if osnet else (checkpoint(options), None)
+            (osnet_file("osnet_x1_0", folder), "osnet_x1_0") if osnet else (options.checkpoint, None)
         )
         export_onnx(source, path := Path(folder, "model.onnx"), model_name=name, int8=not osnet)
         return timed(partial(Extractor(path), FRAME), count, options)
