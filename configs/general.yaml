@@ -1,4 +1,4 @@
-# The bundled `general`: a small DINOv2 that learns from general_large, on the same data. Its teacher comes from
+# A small DINOv2 that learns from general_large, on the same data. Its teacher comes from
 #   torchreid-msga export general_large --int8 --output general_large.onnx
 _BASE_: general_large.yaml
 model:

@@ -26,8 +26,8 @@ train:
   optim: adamw
   base_lr_mult: 0.004
   layer_decay: 0.85
-  max_epoch: 5
+  max_epoch: 2
   warmup_epochs: 0.1
-  small_share: 0.8
+  small_share: 0.5
   average_epochs: 0.3
   start_share: 0.3
