@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
+from tests.drawn import draw_crops, draw_scene, mended, shot
 from tests.support import ROOT, results
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -17,23 +19,39 @@ def block(language, heading):
     return re.search(rf"## {heading}\n.*?```{language}\n(.*?)```", README, re.DOTALL)[1]
 
 
-def test_from_ones_own_folder_to_a_search_an_export_and_a_tracker(command, people):
-    for image in sorted(people.glob("*/*.jpg")):
-        Path("people", f"person {image.name[:4]}").mkdir(parents=True, exist_ok=True)
-        shutil.copy(image, Path("people", f"person {image.name[:4]}", image.name[5:]))
-    shutil.copy(image, "query.jpg")
-
+def run_commands(command, heading):
+    """What each of that section's commands prints."""
     printed = {}
-    for line in block("bash", "Your own images").splitlines():
+    for line in block("bash", heading).splitlines():
         program, name, *words = shlex.split(line, comments=True)
         assert program == "torchreid-msga"
-        printed[name] = command(name, *words, *QUICKLY * (name == "train")).succeeds().out
-    assert list(printed) == ["data", "train", "index", "search", "export"]
-    assert image.name[5:] in printed["search"] and Path("matches.png").exists() and Path("msga.onnx").exists()
+        printed[name] = command(name, *words).succeeds().out
+    return printed
 
-    names = {"frame": np.zeros((480, 640, 3), "uint8"), "boxes": [[10, 20, 90, 200]]}
-    exec(block("python", "Your own images"), names)
-    assert names["features"].shape == (1, 5 * 64)
+
+def test_with_no_training_to_a_search_linked_tracks_and_a_trackers_features(command):
+    draw_crops()
+    rows = draw_scene("general_large", "video.mp4", "mp4v")
+    Image.fromarray(shot(4, np.random.default_rng(1))).save("query.jpg")
+
+    printed = run_commands(command, "With no training")
+    assert set(re.findall(r"(\d)-\d\.jpg", printed["search"])) == {"4"} and Path("matches.png").exists()
+    assert Path("linked.txt").read_text().splitlines() == list(map(mended, rows))
+
+    names = {"frame": np.array(Image.open("frames/1.jpg")), "boxes": [[10, 8, 74, 136], [110, 8, 174, 136]]}
+    exec(block("python", "With no training"), names)
+    assert names["features"].shape == (2, 3840) and names["visibility"].min() > 0.7
+
+
+def test_from_a_folder_of_ten_people_to_a_fine_tuned_model(command, people):
+    for image in people.glob("*/*.jpg"):
+        if int(image.name[:4]) <= 10:
+            Path("people", f"person {image.name[:4]}").mkdir(parents=True, exist_ok=True)
+            shutil.copy(image, Path("people", f"person {image.name[:4]}", image.name[5:]))
+
+    printed = run_commands(command, "Your own images")
+    assert "Before and after training" in printed["train"] and "40 new" in printed["index"]
+    assert Path("msga.onnx").exists()
 
 
 def test_the_demo_learns_says_that_it_is_synthetic_and_ends_with_the_report(command):

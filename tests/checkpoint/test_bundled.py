@@ -16,7 +16,7 @@ from torchreid_msga.inference import Gallery
 MEGABYTES = {"general_large": 12}
 
 
-@pytest.mark.parametrize("name", bundled.BUNDLED)
+@pytest.mark.parametrize("name", MEGABYTES)
 def test_it_is_small_finds_hidden_people_and_says_that_they_are_hidden(name):
     assert bundled.existing(name).stat().st_size <= MEGABYTES[name] * 1e6
     whole = np.stack([person for number, person in enumerate(drawn_people(8)) if number % 4 != 3])

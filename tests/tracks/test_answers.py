@@ -5,21 +5,18 @@ import json
 import shutil
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+from tests.drawn import PEOPLE, draw_crops, draw_scene, mended, shot
 from tests.support import results, scoring, training
 from torchreid_msga import Extractor
-from torchreid_msga.data.synthetic import drawn_people
 from torchreid_msga.data.transforms.views import Augmentation
 from torchreid_msga.inference import Gallery
 from torchreid_msga.models.heads.parts import visible_shares
 from torchreid_msga.models.interface import Targets
-
-PEOPLE = [person for number, person in enumerate(drawn_people(20)) if number % 4 != 3]  # the unoccluded ones
 
 
 @pytest.fixture
@@ -27,21 +24,9 @@ def model(part_model):
     return part_model
 
 
-def shot(person, rng):
-    """As in a video: the same picture, with other noise and light."""
-    pixels = np.asarray(PEOPLE[person]) * rng.uniform(0.9, 1.1) + rng.normal(0, 6, (128, 64, 3))
-    return np.roll(pixels.clip(0, 255).astype(np.uint8), rng.integers(-2, 3, 2), (0, 1))
-
-
 @pytest.fixture
 def crops(command):
-    """crops/N-M.jpg is shot M of person N."""
-    Path("crops").mkdir()
-    rng = np.random.default_rng(0)
-    for person in range(10):
-        for number in range(4):
-            Image.fromarray(shot(person, rng)).save(f"crops/{person}-{number}.jpg")
-    return Path("crops")
+    return draw_crops()
 
 
 def test_the_predicted_visibility_follows_the_true_one(model):
@@ -125,51 +110,16 @@ def test_group_sorts_crops_into_a_table_that_train_reads(command, model, crops, 
 
 @pytest.fixture
 def scene(command, model):
-    """Four lanes.
-
-    Person 0 is lost and found, track 3 jumps to another, and person 1 has a twin in view.
-    """
-    features = Extractor(model, "cpu")(PEOPLE)
-    other = 3 + (features[3:] @ features[:3].T).max(axis=1).argmin()  # the tiny model confuses some
-    stretches = [
-        (1, 0, 0, 1, 30),
-        (7, 0, 0, 45, 72),
-        (2, 1, 1, 1, 72),
-        (5, 1, 3, 20, 60),
-        (3, 2, 2, 1, 38),
-        (3, other, 2, 41, 72),
-    ]
-    Path("frames").mkdir()
-    rng, lines, video = (
-        np.random.default_rng(0),
-        [],
-        cv2.VideoWriter("video.avi", cv2.VideoWriter_fourcc(*"MJPG"), 25, (400, 144)),
-    )
-    for number in range(1, 73):
-        frame = np.full((144, 400, 3), 120, np.uint8)
-        for track, person, lane, first, last in stretches:
-            if first <= number <= last:
-                frame[8:136, 100 * lane + 10 : 100 * lane + 74] = shot(person, rng)
-                lines.append(f"{number},{track},{100 * lane + 11}.00,9,64,128,0.93,-1,-1,-1")
-        Image.fromarray(frame).save(f"frames/{number}.jpg")
-        video.write(frame[..., ::-1].copy())
-    video.release()
-    Path("tracks.txt").write_text("\n".join(lines) + "\n")
-    return lines
+    return draw_scene(model)
 
 
 @pytest.mark.parametrize("source", ["frames", "video.avi"])
 def test_link_joins_one_person_splits_a_jump_and_never_joins_two_who_are_seen_at_once(
     command, model, scene, source
 ):
-    def expected(frame, track, rest):
-        return ",".join(
-            [frame, "1" if track == "7" else "8" if track == "3" and int(frame) > 40 else track, rest]
-        )
-
     for _ in range(2):
         assert "1 splits and 1 joins" in command("link", model, source, "tracks.txt").succeeds().out
-    assert Path("linked.txt").read_text().splitlines() == [expected(*line.split(",", 2)) for line in scene]
+    assert Path("linked.txt").read_text().splitlines() == list(map(mended, scene))
     changes = json.loads(Path("linked-joins/joins.json").read_text())
     assert (
         changes["splits"] == [{"track": 3, "frame": 41}]
