@@ -40,7 +40,8 @@ def training(root, save_dir="run", *words):
         del settings["train.optim"]
     if "model.name" in words and not words[words.index("model.name") + 1].startswith("msga"):
         settings = {key: value for key, value in settings.items() if not key.startswith("msga.")}
-    return ["train", "--root", root, "-s", "folder", *keys(settings), "data.save_dir", save_dir, *words]
+    source = () if "-s" in words else ("-s", "folder")
+    return ["train", "--root", root, *source, *keys(settings), "data.save_dir", save_dir, *words]
 
 
 def scoring(root, checkpoint, *words):

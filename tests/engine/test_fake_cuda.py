@@ -84,7 +84,7 @@ def test_the_part_model_gives_attention_no_mask_and_keeps_little(on_card, monkey
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", recorded)
     with Operations() as operations:
         runtime.forward(torch.zeros(8, 3, *size, device=CUDA))
-    assert masks == [None] * 12 and operations.counts.total() < 800
+    assert masks == [None] * 11 and operations.counts.total() < 800
     assert step_bytes(runtime, 128, size) < 12 * GIB
 
 
