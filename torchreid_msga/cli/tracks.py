@@ -39,6 +39,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         metavar="X",
         help="from 0 to 1; higher joins less (default: %(default)s)",
     )
+    link.add_argument(
+        "--returns", action="store_true", help="also join a person who leaves the picture and comes back"
+    )
     group.add_argument("folder", type=Path, metavar="FOLDER", help="person crops, at any depth")
     group.add_argument(
         "--threshold",
@@ -53,7 +56,9 @@ def _link(args: argparse.Namespace) -> None:
     tracks, output = args.tracks.expanduser(), args.output.expanduser()
     joins.check_outputs(tracks, output)
     extractor = Extractor(args.checkpoint, args.device, args.model)
-    linked = link_tracks(extractor, args.frames, tracks, every=args.every, strictness=args.strictness)
+    linked = link_tracks(
+        extractor, args.frames, tracks, every=args.every, strictness=args.strictness, returns=args.returns
+    )
     joins.write_linked(linked, tracks, output)
     print(
         f"{linked.tracks:,} tracks are now {len(set(linked.ids.tolist())):,} people, after "

@@ -17,6 +17,7 @@ from ..metrics.clustering import cluster
 from ..metrics.inputs import check_count
 from .joining import people_of
 from .sampling import Samples, clearest, runs, uncovered
+from .visits import visits_of
 
 EVERY = 6  # frames between a track's samples
 JOIN, SPLIT = 0.8, 0.85  # on a `Scale`
@@ -80,10 +81,12 @@ def link_tracks(
     *,
     every: int = EVERY,
     strictness: float = JOIN,
+    returns: bool = False,
 ) -> Linked:
     """Relabel `tracks`, a MOTChallenge text file, by its people's looks in `frames`, a video or a folder.
 
     One crop of each track is embedded in each `every` frames. A higher `strictness`, up to 1, joins less.
+    With `returns`, a person who leaves the picture and comes back keeps their id.
     """
     check_count(every, "--every")
     if not 0 <= strictness <= 1:
@@ -92,7 +95,7 @@ def link_tracks(
     free = uncovered(rows)
     with tempfile.TemporaryFile() as file:
         samples = Samples(file, extractor, Path(frames).expanduser(), rows, clearest(rows, free, every))
-        return relabel(rows, samples, free, strictness)
+        return relabel(rows, samples, free, strictness, returns)
 
 
 def _pieces_of(
@@ -123,7 +126,7 @@ def _pieces_of(
         yield track[members], found[some].pooled(weights[some]), best
 
 
-def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float) -> Linked:
+def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float, returns: bool) -> Linked:
     """Cluster the pieces of all tracks into people."""
     frames, ids = rows.frames, rows.ids
     scale, order = _scale(samples, frames, ids), np.lexsort((frames, ids))
@@ -138,6 +141,8 @@ def relabel(rows: MotRows, samples: Samples, free: np.ndarray, strictness: float
     features, pooled = np.stack(pooled), []
     tracks, bonus = np.array([piece[0] for piece in pieces]), SAME_TRACK * (scale.same - scale.strangers)
     people = people_of(features, tracks, piece_of, frames, max(scale.at(strictness), 1e-3), bonus)
+    if not returns:
+        people = visits_of(rows, piece_of, people, samples.frame_size)
     names = _names(people, tracks, np.bincount(piece_of))
 
     def shown(number: int) -> Piece:

@@ -51,6 +51,7 @@ class Samples:
     """Crops' descriptions and thumbnails in a scratch `file`.
 
     `rows` says which row of the tracks each shows, and `of_row` each row's sample, or -1.
+    `frame_size` is (W, H).
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Samples:
     ) -> None:
         self._file, self._like = file, extractor.describe([])
         self._starts: list[int] = []
+        self.frame_size = 0, 0
         kept: list[int] = []
         waiting: deque[bytes] = deque()
         frames, boxes = tracks.frames, tracks.boxes
@@ -68,6 +70,7 @@ class Samples:
                 source, [int(frames[some[0]]) for some in by_frame], np.unique(frames).tolist()
             )
             for picture, some in zip(pictures, by_frame):  # in this order, the video is read to its end
+                self.frame_size = picture.size if isinstance(picture, Image.Image) else picture.shape[1::-1]
                 cut, valid = crops_of(picture, boxes[some], bgr=True, mark=True)
                 kept.extend(some[valid].tolist())
                 for crop in cut:
