@@ -102,8 +102,10 @@ def check_bundled(name: str, folder: Path) -> dict[str, Any]:
     """Its features and visibility on the default device, and in float32 on the CPU."""
     images = list_images(folder / "data" / "query")[:16]
     there, on_cpu = (
-        Extractor(name, **how).describe(images) for how in ({}, {"device": "cpu", "precision": "fp32"})
+        Extractor(name).describe(images),
+        Extractor(name, "cpu", precision="fp32").describe(images),
     )
+    assert there.visibility is not None and on_cpu.visibility is not None
     cosine = float((there.features * on_cpu.features).sum(1).min())
     moved = float(abs(there.visibility - on_cpu.visibility).max())
     return {"least_cosine": cosine, "visibility_change": moved, "passed": cosine > 0.999 and moved < 0.02}

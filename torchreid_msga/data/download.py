@@ -107,7 +107,7 @@ def _archive_of(name: str) -> Archive:
 
 def _fetch(url: str, file: Path, root: Path) -> None:
     # gdown 5, which boxmot requires, has no timeout and no base class for its errors.
-    timeout = {"timeout": 60} if "timeout" in inspect.signature(gdown.download).parameters else {}
+    timeout: dict = {"timeout": 60} if "timeout" in inspect.signature(gdown.download).parameters else {}
     refusal = getattr(gdown, "DownloadError", gdown.exceptions.FileURLRetrievalError)
     try:
         with file.open("wb") as output:
