@@ -39,7 +39,7 @@ train:
   layer_decay: 0.8
   weight_decay: 0.05
   batch_size: 64
-  max_epoch: 20
+  max_epoch: 8
   warmup_epochs: 0.5
   small_share: 0.7
   average_epochs: 0.5
