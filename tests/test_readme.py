@@ -50,6 +50,7 @@ def test_from_a_folder_of_ten_people_to_a_fine_tuned_model(command, people):
             shutil.copy(image, Path("people", f"person {image.name[:4]}", image.name[5:]))
 
     printed = run_commands(command, "Your own images")
+    assert list(printed) == ["data", "train", "index", "export"]
     assert "Before and after training" in printed["train"] and "40 new" in printed["index"]
     assert Path("msga.onnx").exists()
 

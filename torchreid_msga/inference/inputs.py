@@ -91,6 +91,11 @@ def _as_bytes(pixels: np.ndarray) -> np.ndarray:
     return pixels
 
 
+def size_of(image: Image.Image | np.ndarray | Tensor) -> tuple[int, int]:
+    """(W, H), of pixels whose channels come last."""
+    return image.size if isinstance(image, Image.Image) else (image.shape[1], image.shape[0])
+
+
 def crops_of(
     frame: Images, boxes: ArrayLike | Tensor, *, bgr: bool, mark: bool
 ) -> tuple[list[Image.Image], np.ndarray]:
@@ -100,7 +105,7 @@ def crops_of(
     """
     rows = _box_rows(boxes)
     whole = _channels_last(frame) if isinstance(frame, np.ndarray | Tensor) else as_image(frame)
-    width, height = whole.size if isinstance(whole, Image.Image) else (whole.shape[1], whole.shape[0])
+    width, height = size_of(whole)
     corners, empty = clipped(rows, width, height)
     if empty.any() and not mark:
         raise UserError(

@@ -12,7 +12,7 @@ from PIL import Image
 from ..data.mot import MotRows
 from ..errors import UserError
 from ..inference import Description, Extractor
-from ..inference.inputs import crops_of
+from ..inference.inputs import crops_of, size_of
 from .frames import read_frames
 
 THUMBNAIL = (96, 192)
@@ -70,7 +70,7 @@ class Samples:
                 source, [int(frames[some[0]]) for some in by_frame], np.unique(frames).tolist()
             )
             for picture, some in zip(pictures, by_frame):  # in this order, the video is read to its end
-                self.frame_size = picture.size if isinstance(picture, Image.Image) else picture.shape[1::-1]
+                self.frame_size = size_of(picture)
                 cut, valid = crops_of(picture, boxes[some], bgr=True, mark=True)
                 kept.extend(some[valid].tolist())
                 for crop in cut:
