@@ -1,4 +1,4 @@
-# A small DINOv2 that learns from general_large, on the same data. Its teacher comes from
+# The bundled `general`: a small DINOv2 that learns from general_large, on the same data. Its teacher comes from
 #   torchreid-msga export general_large --int8 --output general_large.onnx
 _BASE_: general_large.yaml
 model:
@@ -17,11 +17,11 @@ loss:
     teacher: general_large.onnx
 train:
   optim: muon
-  base_lr_mult: 0.009
+  base_lr_mult: 0.012
   batch_size: 128
   layer_decay: 0.8
-  max_epoch: 28
-  warmup_epochs: 0.3
+  max_epoch: 3
+  warmup_epochs: 0.15
   small_share: 0.0
-  average_epochs: 0.5
+  average_epochs: 0.25
   start_share: 0.1

@@ -25,7 +25,9 @@ def test_the_wheel_holds_every_file_and_runs_outside_the_checkout(python, people
 
     monkeypatch.chdir(tmp_path)
     program = site / "bin" / "torchreid-msga"
-    python(program, "index", "general_large", draw_crops(), path=[site]).succeeds()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty-cache"))
+    python(program, "index", "general", draw_crops(), path=[site]).succeeds()
     found = python(program, "search", "gallery.db", "crops/7-0.jpg", "--top", 4, path=[site]).succeeds()
     assert all(f"7-{shot}.jpg" in found.out for shot in range(4))
 

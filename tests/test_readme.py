@@ -31,7 +31,7 @@ def run_commands(command, heading):
 
 def test_with_no_training_to_a_search_linked_tracks_and_a_trackers_features(command):
     draw_crops()
-    rows = draw_scene("general_large", "video.mp4", "mp4v")
+    rows = draw_scene("general", "video.mp4", "mp4v")
     Image.fromarray(shot(4, np.random.default_rng(1))).save("query.jpg")
 
     printed = run_commands(command, "With no training")
@@ -40,7 +40,7 @@ def test_with_no_training_to_a_search_linked_tracks_and_a_trackers_features(comm
 
     names = {"frame": np.array(Image.open("frames/1.jpg")), "boxes": [[10, 8, 74, 136], [110, 8, 174, 136]]}
     exec(block("python", "With no training"), names)
-    assert names["features"].shape == (2, 3840) and names["visibility"].min() > 0.7
+    assert names["features"].shape == (2, 1920) and names["visibility"].min() > 0.7
 
 
 def test_from_a_folder_of_ten_people_to_a_fine_tuned_model(command, people):

@@ -13,7 +13,7 @@ from torchreid_msga.checkpoint.sharing import export_checkpoint
 from torchreid_msga.data.synthetic import drawn_people
 from torchreid_msga.inference import Gallery
 
-MEGABYTES = {"general_large": 12}
+MEGABYTES = {"general": 25, "general_large": 12}
 
 
 @pytest.mark.parametrize("name", MEGABYTES)
@@ -29,6 +29,11 @@ def test_it_is_small_finds_hidden_people_and_says_that_they_are_hidden(name):
     assert (queries.part_visibility[:, -1] < queries.part_visibility[:, 0] - 0.15).all()
     exact = Extractor(name, "cpu", precision="fp32")(whole)
     assert (exact * gallery.features).sum(axis=1).min() > 0.999
+
+
+def test_the_default_model_is_general():
+    people = np.stack(drawn_people(2))
+    assert np.array_equal(Extractor()(people), Extractor("general")(people))
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ class Options:
     upstream: Path | None
     transreid: Path | None
     features: Path | None
-    checkpoint: str = "general_large"
+    checkpoint: str = "general"
 
 
 Work = Callable[[], Any]

@@ -48,7 +48,7 @@ class Extractor:
 
     def __init__(
         self,
-        checkpoint: str | Path,
+        checkpoint: str | Path = "general",
         device: str | torch.device | None = None,
         model_name: str | None = None,
         batch_size: int | None = None,
